@@ -1,0 +1,66 @@
+"""What the backend is asked for, and what it gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from mcugen.graph import Node, Tensor
+
+
+class Goal(StrEnum):
+    """What to favour where speed, RAM and flash pull apart."""
+
+    SPEED = "speed"
+    RAM = "ram"
+    FLASH = "flash"
+
+
+@dataclass(frozen=True)
+class Options:
+    goal: Goal = Goal.SPEED
+    tuned_variants: Mapping[str, str] = field(default_factory=dict)
+    """The kernel variant to use for each `Layer.key`. Unknown keys and variants are passed over."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One kernel. With `MCUGEN_TRACE` defined, the library calls `mcugen_trace(index)` each time that it returns."""
+
+    node: Node
+    function: str
+    key: str
+    """The same for layers that have the same operator, shapes, types and instruction set."""
+    variant: str
+    variants: tuple[str, ...]
+    constant_bytes: int
+    live_bytes: int
+    """The part of the arena that is in use while it runs."""
+    calls: int
+    """How often one run calls it: more than once where it runs a few rows at a time."""
+    output_offsets: tuple[int, ...]
+    """Where its outputs lie in the arena after its last call; empty if they are never there whole."""
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """A span of the arena, and the first and last layer for which it is held. Scratch space has no tensor."""
+
+    tensor: Tensor | None
+    offset: int
+    nbytes: int
+    first_layer: int
+    last_layer: int
+
+
+@dataclass(frozen=True)
+class Library:
+    files: Mapping[str, str]
+    """Text by file name. `NAME.h` is the public header; every `.c` and `.S` is to be built."""
+    arena_bytes: int
+    stack_bytes: int
+    constant_bytes: int
+    estimated_code_bytes: int
+    needs_libm: bool
+    needs_fpu: bool
+    layers: tuple[Layer, ...]
+    allocations: tuple[Allocation, ...]

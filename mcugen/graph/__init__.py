@@ -1,0 +1,6 @@
+"""A model as mcugen sees it: static shapes and exact integer operators. It knows no file format and no TVM."""
+
+from mcugen.graph.graph import Graph, Node, State
+from mcugen.graph.tensor import Array, DType, Quantization, Shape, Tensor
+
+__all__ = ["Array", "DType", "Graph", "Node", "Quantization", "Shape", "State", "Tensor"]

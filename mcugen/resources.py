@@ -1,0 +1,29 @@
+"""Finds the board files and templates, which lie inside a wheel and beside the package in a checkout."""
+
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+_PACKAGE = Path(__file__).resolve().parent
+_ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
+
+BOARDS = _ROOT / "boards"
+TEMPLATES = _ROOT / "templates"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        autoescape=jinja2.select_autoescape(["html.j2"]),
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def render(template: str, /, **values: object) -> str:
+    """Fills in a template, named by its path under `templates/`."""
+    return _environment().get_template(template).render(values)
