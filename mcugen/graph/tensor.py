@@ -42,7 +42,7 @@ class DType(StrEnum):
 class Quantization:
     """real = scale * (stored - zero_point). Every scale is a float32 value.
 
-    Activations have one scale. Weights and biases have a zero point of 0, and one scale or one for each index of axis 0.
+    Activations have one scale. Weights and biases have a zero point of 0, and one scale or one per index of axis 0.
     """
 
     scales: tuple[float, ...]
