@@ -1,0 +1,1 @@
+"""Model folders and projects: their files, and how each platform builds and flashes them."""

@@ -1,0 +1,1 @@
+"""A workflow's result as a table, JSON, JUnit or HTML."""

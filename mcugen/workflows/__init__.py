@@ -1,0 +1,1 @@
+"""What the commands do. Each workflow returns a typed result and prints nothing."""
