@@ -1,0 +1,175 @@
+"""The C function of one layer, and the builder with which a kernel generator describes it."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mcugen.backend.assembly import MicroKernel
+from mcugen.backend.library import Goal, Options
+from mcugen.backend.tir.expressions import Expr
+from mcugen.backend.tir.function import Buffer, FunctionBuilder
+from mcugen.backend.tir.printer import print_body
+from mcugen.graph import Array, DType, Node, Tensor
+from mcugen.graph.operators import Window
+from mcugen.targets.cpus import Cpu
+
+SCRATCH_ALIGN = 4
+
+
+@dataclass(frozen=True)
+class Constant:
+    name: str
+    values: Array
+
+
+@dataclass(frozen=True)
+class Kernel:
+    node: Node
+    function: str
+    operands: tuple[Tensor, ...]
+    """The tensors in the arena that it takes, in order: inputs, then outputs."""
+    parameters: tuple[str, ...]
+    body: str
+    constants: tuple[Constant, ...]
+    micro_kernels: tuple[MicroKernel, ...]
+    scratch_bytes: int
+    leads: dict[Tensor, int]
+    """For each input that the output may overlap, how many bytes before it the output must start, at least."""
+    row_window: Window | None
+    """Which input rows an output row needs, if it can run a few rows at a time."""
+    key: str
+    variant: str
+    variants: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a kernel is to run."""
+
+    library: str
+    function: str
+    cpu: Cpu
+    options: Options
+    partial: frozenset[Tensor] | None = None
+    """For a kernel that runs a few rows at a time: the tensors of which the arena holds only some rows."""
+
+
+class KernelBuilder(FunctionBuilder):
+    def __init__(self, node: Node, site: Site) -> None:
+        super().__init__()
+        self.node = node
+        self.cpu = site.cpu
+        self.goal: Goal = site.options.goal
+        self._site = site
+        self._key = _layer_key(node, site.cpu)
+        self._constants: list[Constant] = []
+        self._micro_kernels: dict[str, MicroKernel] = {}
+        self._scratch: Buffer | None = None
+        self._scratch_bytes = 0
+        self._leads: dict[Tensor, int] = {}
+        self._row_window: Window | None = None
+        self._variants: tuple[str, ...] = ("default",)
+        self._signature: dict[str, str] = {}
+        self._buffers: dict[Tensor, Buffer] = {}
+        inputs = [tensor for tensor in dict.fromkeys(node.inputs) if not tensor.is_constant]
+        self._operands = (*inputs, *node.outputs)
+        self._names = dict(zip(self._operands, _numbered("x", inputs) + _numbered("y", node.outputs), strict=True))
+        for tensor, name in self._names.items():
+            self._buffers[tensor] = self.pointer_parameter(name, tensor.dtype)
+            self._signature[name] = f"{'const ' * (tensor in inputs)}{tensor.dtype.c_name} *{name}"
+        if site.partial is not None:
+            self._rows = self._integer("first_row"), self._integer("end_row")
+            for tensor in (tensor for tensor in self._operands if tensor in site.partial):
+                # Minus the index of the first element that the arena holds.
+                shift = self._integer(f"{self._names[tensor]}_shift")
+                self._buffers[tensor] = self._buffers[tensor].after(shift)
+
+    def input(self, index: int = 0) -> Buffer:
+        """An input of the node. A constant goes to flash when it is first asked for."""
+        tensor = self.node.inputs[index]
+        if tensor not in self._buffers:
+            self._buffers[tensor] = self.constant(f"input{index}", tensor.value)
+        return self._buffers[tensor]
+
+    def output(self, index: int = 0) -> Buffer:
+        return self._buffers[self.node.outputs[index]]
+
+    def constant(self, name: str, values: Array) -> Buffer:
+        """A table in flash, aligned for its type. Words for a micro-kernel are best given as uint32."""
+        constant = Constant(f"{self._site.function}_{self._unique(name)}", values)
+        self._constants.append(constant)
+        return self.pointer_parameter(constant.name, DType("int32" if values.dtype == "uint32" else values.dtype.name))
+
+    def scratch(self, name: str, count: int, dtype: DType) -> Buffer:
+        """Space in the arena that lasts for this call, aligned to four bytes at least. Ask for it outside any loop."""
+        self._scratch = self._scratch or self.pointer_parameter("scratch", DType.UINT8)
+        align = max(SCRATCH_ALIGN, dtype.itemsize)
+        offset = -(-self._scratch_bytes // align) * align
+        self._scratch_bytes = offset + count * dtype.itemsize
+        return self.pointer(name, dtype, self._scratch.address(offset))
+
+    def run(self, micro_kernel: MicroKernel, *arguments: Expr) -> None:
+        self._micro_kernels[micro_kernel.name] = micro_kernel
+        self.call(f"{self._site.library}_{micro_kernel.name}", *arguments)
+
+    def choose(self, variants: Sequence[str]) -> str:
+        """The variant that tuning found best; else the first."""
+        self._variants = tuple(variants)
+        return self._variant
+
+    def allow_overlap(self, index: int = 0, lead_bytes: int = 0) -> None:
+        """Promises a right result if the only output starts `lead_bytes` or more before this input, when it is spent.
+
+        A lead of 0 suits a kernel that goes forward and writes no byte before it has read the input's up to that one.
+        """
+        tensor = self.node.inputs[index]
+        self._leads[tensor] = max(lead_bytes, self._leads.get(tensor, 0))
+
+    def rows(self, window: Window) -> tuple[Expr, Expr]:
+        """The first output row to compute, and the one after the last. Needs one NHWC image in each operand.
+
+        The kernel indexes whole tensors as ever, and must touch only the rows that `window` says it needs.
+        """
+        self._row_window = window
+        return self._rows if self._site.partial is not None else (0, self.node.output.shape[1])
+
+    def build(self) -> Kernel:
+        body = print_body(self.finish())
+        signature = self._signature | ({"scratch": "uint8_t *scratch"} if self._scratch_bytes else {})
+        unread = "".join(f"  (void){name};\n" for name in signature if not re.search(rf"\b{name}\b", body))
+        constants = tuple(constant for constant in self._constants if re.search(rf"\b{constant.name}\b", body))
+        return Kernel(
+            node=self.node,
+            function=self._site.function,
+            operands=self._operands,
+            parameters=tuple(signature.values()),
+            body=unread + body,
+            constants=constants,
+            micro_kernels=tuple(self._micro_kernels.values()),
+            scratch_bytes=self._scratch_bytes,
+            leads=self._leads,
+            row_window=self._row_window,
+            key=self._key,
+            variant=self._variant,
+            variants=self._variants,
+        )
+
+    @property
+    def _variant(self) -> str:
+        tuned = self._site.options.tuned_variants.get(self._key)
+        return tuned if tuned in self._variants else self._variants[0]
+
+    def _integer(self, name: str) -> Expr:
+        self._signature[name] = f"int32_t {name}"
+        return self.integer_parameter(name)
+
+
+def _numbered(stem: str, tensors: Sequence[Tensor]) -> list[str]:
+    return [stem] if len(tensors) == 1 else [f"{stem}{index}" for index in range(len(tensors))]
+
+
+def _layer_key(node: Node, cpu: Cpu) -> str:
+    tensors = [(tensor.shape, tensor.dtype.value) for tensor in (*node.inputs, *node.outputs)]
+    digest = hashlib.sha256(repr((node.operator, tensors, cpu.isa.value, cpu.has_arm_fpu)).encode()).hexdigest()
+    return f"{type(node.operator).__name__.lower()}-{digest[:12]}"

@@ -1,0 +1,7 @@
+"""A Reshape that cannot share its input's bytes."""
+
+from mcugen.backend.kernel import KernelBuilder
+
+
+def emit(b: KernelBuilder) -> None:
+    b.call("copy_bytes", b.output().address(), b.input().address(), b.node.output.nbytes)

@@ -1,0 +1,1 @@
+INLINE float max_f32(float a, float b) { return a < b ? b : a; }
