@@ -1,0 +1,58 @@
+"""Model files to graphs. Each format's reader is imported when it is needed, because it is slow to load."""
+
+from pathlib import Path
+
+from mcugen.frontend.files import recognise
+from mcugen.frontend.options import ImportOptions
+from mcugen.frontend.runtime import SourceRuntime
+from mcugen.frontend.states import FedBackRuntime, find_feedback, with_states
+from mcugen.graph import Graph
+from mcugen.passes import simplify
+
+__all__ = ["ImportOptions", "SourceRuntime", "load", "model_files", "source_runtime"]
+
+_DEFAULTS = ImportOptions()
+
+
+def load(path: Path, options: ImportOptions = _DEFAULTS) -> Graph:
+    """The model as a simplified graph. Its inputs and outputs keep the file's names, order, layout and types."""
+    graph = _read(path, options)
+    if options.states:
+        graph = with_states(graph, find_feedback(graph, options.states))
+    return simplify(graph)
+
+
+def source_runtime(path: Path, options: ImportOptions = _DEFAULTS) -> SourceRuntime:
+    """The model in its own runtime, with the interface of `load`'s graph. A ToolError says that there is none."""
+    runtime: SourceRuntime
+    if recognise(path, options.format) == "onnx":
+        from mcugen.frontend import onnx
+
+        runtime = onnx.Runtime(path)
+    else:
+        from mcugen.frontend import tflite
+
+        runtime = tflite.Runtime(path.read_bytes())
+    if not options.states:
+        return runtime
+    graph = _read(path, options)
+    return FedBackRuntime(runtime, graph, find_feedback(graph, options.states))
+
+
+def model_files(path: Path) -> list[Path]:
+    """The model, then its external weight files, which lie in its folder or below."""
+    if recognise(path) != "onnx":
+        return [path]
+    from mcugen.frontend import onnx
+
+    return [path, *onnx.external_files(path)]
+
+
+def _read(path: Path, options: ImportOptions) -> Graph:
+    if recognise(path, options.format) == "onnx":
+        from mcugen.frontend import onnx
+
+        return onnx.read(path, options)
+    from mcugen.frontend import tflite
+
+    return tflite.read(path.read_bytes(), options)
