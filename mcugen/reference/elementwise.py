@@ -1,0 +1,89 @@
+"""Operators on one value, or one pair of values, at a time."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mcugen.graph import Array, DType, Node
+from mcugen.graph.fixed_point import conversion_multiplier, product_multiplier, quotient_multiplier, sum_scaling
+from mcugen.graph.operators import Binary, Clip, Convert, Lookup, Unary
+from mcugen.reference.arithmetic import leading_zeros, multiply_high, reciprocal, rescale
+from mcugen.reference.units import centered, clamped, to_real, to_stored
+
+_BINARY: dict[str, Callable[[Array, Array], Array]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "max": np.maximum,
+    "min": np.minimum,
+}
+
+_UNARY: dict[str, Callable[[Array], Array]] = {
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "tanh": np.tanh,
+    "hard_swish": lambda x: x * np.clip(x + 3, 0, 6) / 6,
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "neg": np.negative,
+}
+
+
+def binary(operator: Binary, node: Node, a: Array, b: Array) -> Array:
+    function, result = _BINARY[operator.function], node.output
+    if result.dtype is DType.FLOAT32 or operator.function in ("max", "min"):
+        return clamped(function(a, b), result, operator.clamp)
+    if result.quantization is None:
+        plain = _truncated_quotient(a, b) if operator.function == "div" else function(a, b)
+        return clamped(plain, result, operator.clamp)
+    a, b = centered(a, node.inputs[0]), centered(b, node.inputs[1])
+    if operator.function == "mul":
+        steps = rescale(a * b, *product_multiplier(node))
+    elif operator.function == "div":
+        steps = _quantized_quotient(node, a, b)
+    else:
+        scaling = sum_scaling(node)
+        total = function(rescale(a << scaling.headroom, *scaling.a), rescale(b << scaling.headroom, *scaling.b))
+        steps = rescale(total, *scaling.result)
+    return clamped(steps + result.zero_point, result, operator.clamp)
+
+
+def _truncated_quotient(a: Array, b: Array) -> Array:
+    """As C divides, with 0 for a division by zero."""
+    return np.asarray((a - np.fmod(a, b)) // b * (b != 0))
+
+
+def _quantized_quotient(node: Node, a: Array, b: Array) -> Array:
+    """TFLite Micro stops at a divisor of zero; here it counts as one step."""
+    a, b = np.where(b < 0, -a, a), np.maximum(np.abs(b), 1)
+    inverse, shift = reciprocal(b, 31)
+    headroom = leading_zeros(np.where(a < 0, ~a, a)) - 1
+    mantissa, exponent = quotient_multiplier(node)
+    return rescale(multiply_high(a << headroom, inverse), mantissa, np.clip(exponent - shift - headroom, -62, 0))
+
+
+def clip(operator: Clip, node: Node, x: Array) -> Array:
+    return clamped(x, node.output, operator.clamp)
+
+
+def unary(operator: Unary, _node: Node, x: Array) -> Array:
+    if operator.function == "leaky_relu":
+        return np.where(x > 0, x, x * np.float32(operator.alpha))
+    return _UNARY[operator.function](x)
+
+
+def lookup(_operator: Lookup, node: Node, x: Array, table: Array) -> Array:
+    return np.asarray(table[x.astype(np.int64) - node.inputs[0].dtype.limits[0]])
+
+
+def convert(_operator: Convert, node: Node, x: Array) -> Array:
+    source, result = node.inputs[0], node.output
+    if result.dtype is DType.FLOAT32:
+        return to_real(x, source)
+    if source.dtype is DType.FLOAT32:
+        return to_stored(x, result)
+    if source.scale == result.scale:
+        return clamped(centered(x, source) + result.zero_point, result)
+    return clamped(rescale(centered(x, source), *conversion_multiplier(node)) + result.zero_point, result)

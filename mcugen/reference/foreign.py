@@ -1,0 +1,35 @@
+"""Runs a `Foreign` region with onnxruntime, or with `onnx.reference` where that cannot load it."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from mcugen.graph import Array, Node
+from mcugen.graph.operators import Foreign
+
+_Runner = Callable[[Sequence[Array]], list[Array]]
+_ONLY_FATAL_MESSAGES = 4
+
+
+@lru_cache(maxsize=1024)
+def _runner(serialized: bytes) -> _Runner:
+    import onnx
+    import onnxruntime
+
+    model = onnx.load_from_string(serialized)
+    constants = {initializer.name for initializer in model.graph.initializer}
+    names = [value.name for value in model.graph.input if value.name not in constants]
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = _ONLY_FATAL_MESSAGES
+    try:
+        session = onnxruntime.InferenceSession(serialized, options, providers=["CPUExecutionProvider"])
+    except Exception:  # onnxruntime's errors share no base class.
+        from onnx.reference import ReferenceEvaluator
+
+        session = ReferenceEvaluator(model)
+    return lambda inputs: list(session.run(None, dict(zip(names, inputs, strict=True))))
+
+
+def foreign(operator: Foreign, _node: Node, *inputs: Array) -> list[Array]:
+    return _runner(operator.onnx)(inputs)
