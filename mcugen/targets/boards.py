@@ -1,0 +1,83 @@
+"""Finds a board by any of its names."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from mcugen.errors import InputError
+from mcugen.resources import BOARDS
+from mcugen.targets.board import Board
+from mcugen.targets.board_file import read_board
+from mcugen.targets.cpus import CPUS, Cpu, Isa
+from mcugen.targets.toml_table import suggestion
+
+__all__ = ["Board", "all_boards", "board_for", "find_board", "find_target", "names_a_file", "twin_of"]
+
+
+@cache
+def all_boards() -> tuple[Board, ...]:
+    return tuple(read_board(path) for path in sorted(BOARDS.glob("*.toml")))
+
+
+def names_a_file(name: str) -> bool:
+    return name.lower().endswith(".toml")
+
+
+def find_board(name: str, folder: Path = Path()) -> Board:
+    """`name` is mcugen's, Zephyr's or microTVM's name for the board, or the path of a board file from `folder`."""
+    if names_a_file(name):
+        if not (folder / name).is_file():
+            raise InputError("unknown-board", f"The board file {folder / name} does not exist.", "Check the path.")
+        return read_board(folder / name)
+    boards = _boards_by_name()
+    if name.lower() not in boards:
+        hint = f"{suggestion(name, boards)}`mcugen boards` lists them; a board of your own is a .toml file."
+        raise InputError("unknown-board", f"There is no board named {name!r}.", hint)
+    return boards[name.lower()]
+
+
+def find_target(name: str) -> Board | Cpu:
+    if name.lower() in CPUS:
+        return CPUS[name.lower()]
+    if not names_a_file(name) and name.lower() not in _boards_by_name():
+        nearest = suggestion(name, [*CPUS, *_boards_by_name()])
+        hint = f"{nearest}The CPUs are {', '.join(CPUS)}; `mcugen boards` lists the boards."
+        raise InputError("unknown-target", f"There is no board or CPU named {name!r}.", hint)
+    return find_board(name)
+
+
+def twin_of(board: Board) -> Board:
+    """The QEMU machine that stands in for `board`, with the board's CPU flags and no more memory than the board."""
+    if not board.is_hardware:
+        return board
+    twin = find_board(board.twin) if board.twin else board_for(board.cpu)
+    if not (twin.emulator and twin.standalone and twin.flash_bytes and twin.ram_bytes):
+        message = f"{board.path}: `twin` is {twin.name}, which is not an emulated board."
+        raise InputError("bad-board-file", message, "Leave `twin` out, and mcugen picks one for the CPU.")
+    return replace(
+        twin,
+        cpu=board.cpu,
+        flash_bytes=min(twin.flash_bytes, board.flash_bytes or twin.flash_bytes),
+        ram_bytes=min(twin.ram_bytes, board.ram_bytes or twin.ram_bytes),
+    )
+
+
+def board_for(cpu: Cpu) -> Board:
+    """A board that runs code for `cpu` without hardware."""
+    if cpu.isa is Isa.THUMB1:
+        # QEMU's only Cortex-M0 has 16 KiB of RAM.
+        return replace(find_board("mps2-an385"), cpu=cpu)
+    emulated = [board for board in all_boards() if board.emulator and board.cpu == cpu]
+    return emulated[0] if emulated else find_board("host")
+
+
+@cache
+def _boards_by_name() -> dict[str, Board]:
+    boards = {}
+    for board in all_boards():
+        boards |= dict.fromkeys((board.name, *board.aliases), board)
+        if zephyr := board.zephyr:
+            boards |= dict.fromkeys((zephyr.target, *zephyr.target_before.values()), board)
+            for target in zephyr.other_targets:
+                boards[target] = replace(board, name=target, zephyr=replace(zephyr, target=target, target_before={}))
+    return boards

@@ -1,0 +1,88 @@
+/* Vector table, reset, faults and SysTick for any Cortex-M. */
+#include "mcugen_startup.h"
+
+#define SYSTICK_CONTROL MCUGEN_REGISTER(0xe000e010)
+#define SYSTICK_RELOAD MCUGEN_REGISTER(0xe000e014)
+#define SYSTICK_VALUE MCUGEN_REGISTER(0xe000e018)
+#define INTERRUPT_STATE MCUGEN_REGISTER(0xe000ed04)
+#define CONFIGURATION MCUGEN_REGISTER(0xe000ed14)
+#define FAULT_STATUS MCUGEN_REGISTER(0xe000ed28)
+#define COPROCESSOR_ACCESS MCUGEN_REGISTER(0xe000ed88)
+
+enum { SYSTICK_BITS = 24, SYSTICK_MASK = (1 << SYSTICK_BITS) - 1, SYSTICK_PENDING = 1 << 26 };
+enum { SYSTICK_ON_CPU_CLOCK_WITH_INTERRUPT = 7, TRAP_UNALIGNED = 1 << 3, FPU_FULL_ACCESS = 0xf << 20 };
+enum { STACKED_LR = 5, STACKED_PC = 6 };
+
+extern uint32_t mcugen_stack_bottom[], mcugen_stack_top[];
+static volatile uint32_t systick_wraps;
+
+void mcugen_systick_start(void) {
+  if (SYSTICK_CONTROL & 1) return;
+  SYSTICK_RELOAD = SYSTICK_MASK;
+  SYSTICK_VALUE = 0;
+  SYSTICK_CONTROL = SYSTICK_ON_CPU_CLOCK_WITH_INTERRUPT;
+}
+
+uint64_t mcugen_systick_read(void) {
+  uint32_t wraps, value;
+  do {
+    wraps = systick_wraps;
+    value = SYSTICK_VALUE;
+  } while ((INTERRUPT_STATE & SYSTICK_PENDING) || wraps != systick_wraps);
+  /* It counts down, and interrupts on reaching 0: so 0 begins a period. */
+  return (uint64_t)wraps << SYSTICK_BITS | ((0u - value) & SYSTICK_MASK);
+}
+
+static void on_systick(void) { systick_wraps++; }
+
+void mcugen_reset_handler(void) {
+#ifdef __ARM_FP
+  COPROCESSOR_ACCESS |= FPU_FULL_ACCESS;
+  __asm__ volatile("dsb; isb" ::: "memory");
+#endif
+#ifdef __ARM_ARCH_6M__
+  CONFIGURATION |= TRAP_UNALIGNED; /* so that a Cortex-M3 that stands in for a Cortex-M0 faults as that would */
+#endif
+  mcugen_start();
+}
+
+void mcugen_report_fault(const uint32_t *stacked, uint32_t exception) {
+  mcugen_fault_print("\r\nfault: exception=0x", exception);
+  mcugen_fault_print(" sp=0x", (uint32_t)stacked);
+#ifndef __ARM_ARCH_6M__
+  mcugen_fault_print(" cfsr=0x", FAULT_STATUS);
+#endif
+  if (stacked < mcugen_stack_bottom) {
+    mcugen_fault_print(" stack overflow below 0x", (uint32_t)mcugen_stack_bottom);
+  } else {
+    mcugen_fault_print(" pc=0x", stacked[STACKED_PC]);
+    mcugen_fault_print(" lr=0x", stacked[STACKED_LR]);
+  }
+  mcugen_fault_stop();
+}
+
+/* After an overflow, moves back to the top of the stack in order to report it. */
+__attribute__((naked)) static void on_fault(void) {
+  __asm__ volatile(
+      "mov r0, sp\n"
+      "mrs r1, ipsr\n"
+      "ldr r2, =mcugen_stack_bottom\n"
+      "cmp r0, r2\n"
+      "bhs 1f\n"
+      "ldr r2, =mcugen_stack_top\n"
+      "mov sp, r2\n"
+      "1: bl mcugen_report_fault\n"
+      ".ltorg");
+}
+
+typedef void (*handler_t)(void);
+
+__attribute__((section(".start"), used)) static const struct {
+  uint32_t *stack_top;
+  handler_t reset, exceptions[13], systick;
+} vectors = {
+    mcugen_stack_top,
+    mcugen_reset_handler,
+    {on_fault, on_fault, on_fault, on_fault, on_fault, on_fault, 0, 0, 0, on_fault, on_fault, 0, on_fault},
+    on_systick,
+};
