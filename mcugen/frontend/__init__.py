@@ -32,7 +32,7 @@ def source_runtime(path: Path, options: ImportOptions = _DEFAULTS) -> SourceRunt
     else:
         from mcugen.frontend import tflite
 
-        runtime = tflite.Runtime(path.read_bytes())
+        runtime = tflite.Runtime(path.read_bytes(), options)
     if not options.states:
         return runtime
     graph = _read(path, options)

@@ -131,7 +131,7 @@ class Convert(Operator):
 
 @dataclass(frozen=True)
 class Reshape(Operator):
-    """(x): the same bytes, in the result's shape."""
+    """(x): the same bytes, in the result's shape and quantization."""
 
 
 @dataclass(frozen=True)

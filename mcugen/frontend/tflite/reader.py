@@ -1,0 +1,165 @@
+"""Walks a file's operators and puts the graph together."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from mcugen.errors import InputError
+from mcugen.frontend.limits import check_tensor_bytes
+from mcugen.frontend.options import ImportOptions
+from mcugen.frontend.tflite import arithmetic, layers, movement, reductions
+from mcugen.frontend.tflite.file import Subgraph, damaged, parse
+from mcugen.frontend.tflite.site import Scope, Site, Translator
+from mcugen.frontend.tflite.tensors import UnsupportedError, as_in_file, as_in_graph
+from mcugen.frontend.tflite.variables import Variables
+from mcugen.graph import Graph, Node, Shape, Tensor
+from mcugen.graph.operators import Convert, Reshape
+
+TRANSLATORS = {
+    kind: translator
+    for module in (arithmetic, layers, movement, reductions)
+    for kind, translator in module.TRANSLATORS.items()
+}
+
+_NPU_COMPILERS = {
+    "ethos-u": "Vela, for an Arm Ethos-U",
+    "edgetpu-custom-op": "the Edge TPU compiler",
+    "NeutronGraph": "NXP's Neutron converter",
+    "DISPATCH_OP": "a LiteRT compiler plug-in",
+}
+_DEFAULTS = ImportOptions()
+
+
+def read(data: bytes, options: ImportOptions = _DEFAULTS) -> Graph:
+    return Reader(data, options).graph
+
+
+class Reader:
+    def __init__(self, data: bytes, options: ImportOptions) -> None:
+        self._subgraphs = parse(data)
+        self._variables = Variables()
+        self._translators: dict[str, Translator] = {**TRANSLATORS, **self._variables.translators}
+        self._translators["CALL_ONCE"] = self._call_once
+        self._unsupported: list[str] = []
+        main = self._subgraphs[0]
+        _refuse_npu_code(main)
+        if not main.inputs or not main.outputs or len(set(main.inputs)) < len(main.inputs):
+            raise damaged("it has no inputs, no outputs, or the same input twice")
+        self._main = Scope(main)
+        shapes = _input_shapes(main, options)
+        self.is_resized = shapes != [main.tensors[index].shape for index in main.inputs]
+        self.graph = self._read(shapes)
+
+    def shapes(self) -> dict[int, Shape]:
+        """Of the first subgraph's tensors, by index."""
+        return {index: tensor.shape for index, tensor in self._main.values.items()}
+
+    def _read(self, input_shapes: list[Shape]) -> Graph:
+        main = self._main.subgraph
+        try:
+            inputs = tuple(map(self._input, main.inputs, input_shapes))
+            self._translate(self._main)
+            outputs = tuple(map(self._output, main.outputs))
+        except UnsupportedError as error:
+            self._unsupported.append(str(error))
+        except InputError:
+            # After a node that was skipped, a complaint may be a mere consequence.
+            if not self._unsupported:
+                raise
+        if self._unsupported:
+            message = "mcugen cannot compile these parts of the model:" + "".join(f"\n  {x}" for x in self._unsupported)
+            hint = (
+                "Replace them, or cut them off and do that work in your application. docs/tflite.md lists what works."
+            )
+            raise InputError("unsupported-operators", message, hint)
+        return Graph(inputs, outputs, tuple(self._main.nodes), (*self._main.states, *self._variables.states()))
+
+    def _input(self, index: int, shape: Shape) -> Tensor:
+        stored = replace(self._main.subgraph.tensors[index], shape=shape, data=None)
+        outer, inner = as_in_file(stored), as_in_graph(stored)
+        check_tensor_bytes(outer.name, outer.nbytes)
+        if outer.count == 0:
+            raise UnsupportedError(f"input {outer.name!r} is empty")
+        if outer.dtype is inner.dtype:
+            inner = outer
+        else:
+            self._main.nodes.append(Node(outer.name, Convert(), (outer,), (inner,)))
+        self._main.values[index] = inner
+        return outer
+
+    def _output(self, index: int) -> Tensor:
+        inner = self._main.value(index)
+        outer = as_in_file(replace(self._main.subgraph.tensors[index], shape=inner.shape, data=None))
+        operator = Reshape() if outer.dtype is inner.dtype else Convert()
+        self._main.nodes.append(Node(outer.name, operator, (inner,), (outer,)))
+        return outer
+
+    def _translate(self, scope: Scope) -> None:
+        for operator in scope.subgraph.operators:
+            site = Site(scope, operator)
+            try:
+                if operator.kind not in self._translators:
+                    raise UnsupportedError(_why_unknown(operator.kind))
+                results = self._translators[operator.kind](site)
+                self._define(site, [results] if isinstance(results, Tensor) else results)
+            except UnsupportedError as error:
+                self._unsupported.append(f"{operator.kind} {site.name!r}: {error}")
+                for position, index in enumerate(operator.outputs):
+                    with suppress(UnsupportedError):
+                        scope.values[index] = site.declared(position)
+
+    def _define(self, site: Site, results: list[Tensor]) -> None:
+        if site.operator.kind == "VAR_HANDLE":
+            return
+        site.require(len(results) == len(site.operator.outputs), f"has {len(site.operator.outputs)} outputs")
+        for position, (index, result) in enumerate(zip(site.operator.outputs, results, strict=True)):
+            stored, declared = site.scope.subgraph.tensors[index], site.declared(position)
+            is_fresh = index not in site.scope.values and stored.data is None
+            site.require(is_fresh, f"writes to {stored.name!r}, which has a value already")
+            if result.count == declared.count and not self.is_resized:
+                result = site.reshape(result, declared.shape)
+            elif not self.is_resized and not stored.open_axes:
+                site.require(False, f"gives the shape {list(result.shape)}, but the file says {list(declared.shape)}")
+            site.scope.values[index] = site.relabel(result, declared)
+
+    def _call_once(self, site: Site) -> list[Tensor]:
+        index = site.options["InitSubgraphIndex"]
+        site.require(site.scope is self._main and 0 < index < len(self._subgraphs), f"calls subgraph {index}")
+        self._translate(Scope(self._subgraphs[index]))
+        self._variables.end_initialization()
+        return []
+
+
+def _why_unknown(kind: str) -> str:
+    if kind in ("IF", "WHILE"):
+        return "control flow is not supported; convert with static shapes, or unroll the loop"
+    if kind.startswith("Flex"):
+        return "this is a TensorFlow operator; convert without SELECT_TF_OPS"
+    if kind.startswith("Signal"):
+        return "TFLite Micro's signal library is not supported"
+    return "this operator is not supported"
+
+
+def _refuse_npu_code(subgraph: Subgraph) -> None:
+    for operator in subgraph.operators:
+        if compiler := _NPU_COMPILERS.get(operator.kind):
+            message = f"The model has been compiled by {compiler}, and holds that accelerator's code instead of layers."
+            raise InputError("unsupported-format", message, "Give the .tflite file that it was compiled from.")
+
+
+def _input_shapes(subgraph: Subgraph, options: ImportOptions) -> list[Shape]:
+    inputs = [subgraph.tensors[index] for index in subgraph.inputs]
+    given = options.shapes_by_input([stored.name for stored in inputs])
+    for stored in inputs:
+        pattern = ",".join("?" if axis in stored.open_axes else str(size) for axis, size in enumerate(stored.shape))
+        hint = f"Write --input-shape {stored.name}={pattern}" + (
+            ", with a size for each ?." if stored.open_axes else "."
+        )
+        shape = given.get(stored.name)
+        if shape is None:
+            if any(axis > 0 and stored.shape[axis] <= 1 for axis in stored.open_axes):
+                raise InputError("symbolic-shape", f"Input {stored.name!r} has sizes that are left open.", hint)
+        elif len(shape) != len(stored.shape) or any(
+            size < 1 or (size != stored.shape[axis] and axis not in stored.open_axes) for axis, size in enumerate(shape)
+        ):
+            raise InputError("bad-input-shape", f"Input {stored.name!r} cannot have the shape {list(shape)}.", hint)
+    return [given.get(stored.name, stored.shape) for stored in inputs]

@@ -1,0 +1,88 @@
+"""A model in TFLite Micro itself. It runs in a child process, because it aborts on files that it dislikes."""
+
+import importlib.util
+import pickle
+import subprocess
+import sys
+import tempfile
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import tflite
+
+from mcugen.errors import ToolError
+from mcugen.frontend.options import ImportOptions
+from mcugen.frontend.tflite.reader import Reader
+from mcugen.graph import Array, Shape
+
+_ARENA_MARGIN_BYTES = 2**20
+_ARENA_BYTES_PER_NODE = 2**14
+_DEFAULTS = ImportOptions()
+
+
+class Runtime:
+    name = "TFLite Micro"
+
+    def __init__(self, data: bytes, options: ImportOptions = _DEFAULTS) -> None:
+        if importlib.util.find_spec("tflite_micro") is None:
+            hint = "Install it with `pip install 'mcugen[tflite]'` (it is built for Linux on x86-64)."
+            raise ToolError("missing-runtime", "TFLite Micro's Python package is not installed.", hint)
+        reader = Reader(data, options)
+        self._graph = graph = reader.graph
+        if reader.is_resized:
+            data = _with_shapes(data, reader.shapes())
+        counts = sum(int(np.prod(shape)) for shape in reader.shapes().values())
+        arena_bytes = 8 * counts + _ARENA_BYTES_PER_NODE * len(graph.nodes) + _ARENA_MARGIN_BYTES
+
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process.
+        command = [sys.executable, "-P", str(Path(__file__).with_name("runtime_process.py"))]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
+        weakref.finalize(self, _stop, self._process, self._log)
+        self._ask((data, min(arena_bytes, 2**31 - 1), len(graph.outputs)))
+
+    def reset(self) -> None:
+        self._ask(None)
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        given = zip(inputs, self._graph.inputs, strict=True)
+        outputs = self._ask([np.asarray(value, x.dtype.value, order="C").reshape(x.shape) for value, x in given])
+        if [value.size for value in outputs] != [y.count for y in self._graph.outputs]:
+            raise _cannot_run("it goes by the shapes in the file, and those are left open")
+        return [value.reshape(y.shape) for value, y in zip(outputs, self._graph.outputs, strict=True)]
+
+    def _ask(self, request: object) -> Any:
+        assert self._process.stdin and self._process.stdout
+        try:
+            pickle.dump(request, self._process.stdin)
+            self._process.stdin.flush()
+            return pickle.load(self._process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self._process.kill()
+            self._process.wait()
+            self._log.seek(0)
+            lines = self._log.read(4096).decode(errors="replace").strip().splitlines()
+            raise _cannot_run(lines[0].strip().rstrip(".") if lines else "it stopped without a message") from None
+
+
+def _cannot_run(reason: str) -> ToolError:
+    hint = "It has no kernels for uint8 or hybrid layers, for example; compare with LiteRT instead."
+    return ToolError("source-runtime-failed", f"TFLite Micro cannot run this model: {reason}.", hint)
+
+
+def _stop(process: subprocess.Popen[bytes], log: IO[bytes]) -> None:
+    process.kill()
+    process.communicate()
+    log.close()
+
+
+def _with_shapes(data: bytes, shapes: dict[int, Shape]) -> bytes:
+    """TFLite Micro cannot resize a model, so the shapes are written into a copy of the file."""
+    copy = bytearray(data)
+    subgraph = tflite.Model.GetRootAsModel(copy, 0).Subgraphs(0)
+    for index, shape in shapes.items():
+        if shape and subgraph.Tensors(index).ShapeLength() == len(shape):
+            subgraph.Tensors(index).ShapeAsNumpy()[:] = shape
+    return bytes(copy)
