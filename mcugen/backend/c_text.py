@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def decimal_literal(value: float) -> str:
 
 def initializer(values: Array) -> str:
     """The lines between the braces of an array."""
-    flat = values.ravel()
+    flat = values.ravel() if values.size else np.zeros(1, values.dtype)  # C has no empty arrays
     if flat.dtype == np.float32:
         words = [float_literal(value) for value in flat.tolist()]
     elif flat.dtype == np.uint32:
@@ -47,5 +48,5 @@ def comment_text(name: str) -> str:
     return plain if len(plain) <= 60 else f"...{plain[-57:]}"
 
 
-def describe(tensor: Tensor) -> str:
-    return f"{tensor.dtype}[{','.join(map(str, tensor.shape))}]"
+def describe(tensors: Sequence[Tensor]) -> str:
+    return ", ".join(f"{tensor.dtype}[{','.join(map(str, tensor.shape))}]" for tensor in tensors)

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from mcugen.backend.assembly import MicroKernel
 from mcugen.backend.library import Goal, Options
 from mcugen.backend.tir.expressions import Expr
@@ -22,6 +24,14 @@ class Constant:
     name: str
     values: Array
 
+    @property
+    def c_type(self) -> str:
+        return "uint32_t" if self.values.dtype == np.uint32 else DType(self.values.dtype.name).c_name
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.values).all())
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -34,8 +44,8 @@ class Kernel:
     constants: tuple[Constant, ...]
     micro_kernels: tuple[MicroKernel, ...]
     scratch_bytes: int
-    leads: dict[Tensor, int]
-    """For each input that the output may overlap, how many bytes before it the output must start, at least."""
+    leads: dict[int, int]
+    """For the index of each input that the output may overlap, how many bytes before it the output must start."""
     row_window: Window | None
     """Which input rows an output row needs, if it can run a few rows at a time."""
     key: str
@@ -67,22 +77,22 @@ class KernelBuilder(FunctionBuilder):
         self._micro_kernels: dict[str, MicroKernel] = {}
         self._scratch: Buffer | None = None
         self._scratch_bytes = 0
-        self._leads: dict[Tensor, int] = {}
+        self._leads: dict[int, int] = {}
         self._row_window: Window | None = None
         self._variants: tuple[str, ...] = ("default",)
         self._signature: dict[str, str] = {}
         self._buffers: dict[Tensor, Buffer] = {}
         inputs = [tensor for tensor in dict.fromkeys(node.inputs) if not tensor.is_constant]
         self._operands = (*inputs, *node.outputs)
-        self._names = dict(zip(self._operands, _numbered("x", inputs) + _numbered("y", node.outputs), strict=True))
-        for tensor, name in self._names.items():
+        names = dict(zip(self._operands, _numbered("x", inputs) + _numbered("y", node.outputs), strict=True))
+        for tensor, name in names.items():
             self._buffers[tensor] = self.pointer_parameter(name, tensor.dtype)
             self._signature[name] = f"{'const ' * (tensor in inputs)}{tensor.dtype.c_name} *{name}"
         if site.partial is not None:
             self._rows = self._integer("first_row"), self._integer("end_row")
             for tensor in (tensor for tensor in self._operands if tensor in site.partial):
                 # Minus the index of the first element that the arena holds.
-                shift = self._integer(f"{self._names[tensor]}_shift")
+                shift = self._integer(f"{names[tensor]}_shift")
                 self._buffers[tensor] = self._buffers[tensor].after(shift)
 
     def input(self, index: int = 0) -> Buffer:
@@ -123,8 +133,7 @@ class KernelBuilder(FunctionBuilder):
 
         A lead of 0 suits a kernel that goes forward and writes no byte before it has read the input's up to that one.
         """
-        tensor = self.node.inputs[index]
-        self._leads[tensor] = max(lead_bytes, self._leads.get(tensor, 0))
+        self._leads[index] = lead_bytes
 
     def rows(self, window: Window) -> tuple[Expr, Expr]:
         """The first output row to compute, and the one after the last. Needs one NHWC image in each operand.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from mcugen.graph import Node, Tensor
+from mcugen.graph import Graph, Node, Tensor
 
 
 class Goal(StrEnum):
@@ -56,6 +56,8 @@ class Allocation:
 class Library:
     files: Mapping[str, str]
     """Text by file name. `NAME.h` is the public header; every `.c` and `.S` is to be built."""
+    graph: Graph
+    """What the layers compute, after the backend's own exact passes. Its inputs and outputs are the original's."""
     arena_bytes: int
     stack_bytes: int
     constant_bytes: int

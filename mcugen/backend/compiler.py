@@ -1,0 +1,121 @@
+"""Compiles a graph to the text of a C library."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mcugen.backend import c_text, footprint
+from mcugen.backend.assembly import Feature
+from mcugen.backend.executor import reset_statements, run_statements
+from mcugen.backend.helpers import helpers_for
+from mcugen.backend.interface import ports
+from mcugen.backend.kernel import Kernel, KernelBuilder, Site
+from mcugen.backend.kernels.table import GENERATORS
+from mcugen.backend.library import Layer, Library, Options
+from mcugen.backend.memory.plan import ARENA_ALIGN, Plan, plan_memory
+from mcugen.backend.memory.sharing import share_storage
+from mcugen.graph import Graph, Node
+from mcugen.graph.operators import Binary, Conv, Unary
+from mcugen.resources import render
+from mcugen.targets.cpus import Cpu
+
+_DEFAULTS = Options()
+
+
+def compile_graph(graph: Graph, name: str, model_id: str, cpu: Cpu, options: Options = _DEFAULTS) -> Library:
+    """`name` must be a C identifier in lower case. The same arguments always give the same text."""
+    program = share_storage(graph)
+    sites = [Site(name, f"layer{index}_{_kind(node)}", cpu, options) for index, node in enumerate(program.nodes)]
+    kernels = [_generate(node, site) for node, site in zip(program.nodes, sites, strict=True)]
+    plan = plan_memory(program, kernels, options.goal)
+    for step in plan.steps:
+        for index in range(step.first, step.last + 1):
+            if step.bands:
+                site = replace(sites[index], partial=frozenset(step.bands.line_buffers))
+                kernels[index] = _generate(program.nodes[index], site)
+                assert kernels[index].scratch_bytes <= step.scratch_bytes
+    return _library(name, model_id, cpu, plan, kernels)
+
+
+def _generate(node: Node, site: Site) -> Kernel:
+    builder = KernelBuilder(node, site)
+    if any(tensor.count for tensor in node.outputs):
+        GENERATORS[type(node.operator)](builder)
+    return builder.build()
+
+
+def _kind(node: Node) -> str:
+    operator = node.operator
+    if isinstance(operator, Binary | Unary):
+        return operator.function
+    if isinstance(operator, Conv) and 1 < operator.groups == node.inputs[0].shape[3]:
+        return "depthwise"
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(operator).__name__).lower()
+
+
+def _library(name: str, model_id: str, cpu: Cpu, plan: Plan, kernels: Sequence[Kernel]) -> Library:
+    run = list(run_statements(plan, kernels))
+    reset, initial_states = reset_statements(plan)
+    constants = [*(constant for kernel in kernels for constant in kernel.constants), *initial_states]
+    micro_kernels = list({each.name: each for kernel in kernels for each in kernel.micro_kernels}.values())
+    features = [feature for feature in Feature if any(each.feature is feature for each in micro_kernels)]
+    code = "\n".join([*(kernel.body for kernel in kernels), *run])
+    interface = ports(plan)
+    helpers = helpers_for(code + "".join(port.from_real for port in interface if port.is_input))
+    code += "".join(helpers)
+    stack_bytes = footprint.stack_bound(kernels)
+    needs_libm = bool(footprint.libm_functions(code))
+    values = {
+        "name": name,
+        "NAME": name.upper(),
+        "model_id": model_id,
+        "cpu": cpu,
+        "c": c_text,
+        "arena_bytes": plan.arena_bytes,
+        "arena_align": ARENA_ALIGN,
+        "stack_bytes": stack_bytes,
+        "stateful": bool(plan.program.graph.states),
+        "ports": interface,
+        "needs_math_header": needs_libm
+        or bool(re.search(r"\b(INFINITY|NAN|isnan|isinf)\b", code))
+        or not all(each.is_finite for each in constants),
+        "features": features,
+        "helpers": helpers,
+        "constants": constants,
+        "micro_kernels": micro_kernels,
+        "kernels": kernels,
+        "run": run,
+        "reset": reset,
+    }
+    templates = {".h": "header.h.j2", ".c": "source.c.j2", "_constants.inc": "constants.inc.j2"}
+    templates |= {"_kernels.S": "kernels.S.j2"} if micro_kernels else {}
+    return Library(
+        files={f"{name}{suffix}": render(f"model/{template}", **values) for suffix, template in templates.items()},
+        graph=plan.program.graph,
+        arena_bytes=plan.arena_bytes,
+        stack_bytes=stack_bytes,
+        constant_bytes=sum(constant.values.nbytes for constant in constants),
+        estimated_code_bytes=footprint.estimate_code_bytes(code, micro_kernels),
+        needs_libm=needs_libm,
+        needs_fpu=Feature.FPU in features,
+        layers=_layers(plan, kernels),
+        allocations=plan.allocations,
+    )
+
+
+def _layers(plan: Plan, kernels: Sequence[Kernel]) -> tuple[Layer, ...]:
+    return tuple(
+        Layer(
+            node=kernel.node,
+            function=kernel.function,
+            key=kernel.key,
+            variant=kernel.variant,
+            variants=kernel.variants,
+            constant_bytes=sum(constant.values.nbytes for constant in kernel.constants),
+            live_bytes=step.live_bytes,
+            calls=step.bands.turns if step.bands else 1,
+            output_offsets=tuple(map(plan.offset, kernel.node.outputs)) if index == step.last else (),
+        )
+        for step in plan.steps
+        for index, kernel in enumerate(kernels[step.first : step.last + 1], step.first)
+    )

@@ -1,0 +1,73 @@
+"""Writes the statements of `NAME_run` and `NAME_reset`."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mcugen.backend.kernel import Constant, Kernel
+from mcugen.backend.memory.bands import Bands, row_bytes
+from mcugen.backend.memory.plan import Plan
+from mcugen.graph import Tensor
+
+
+def run_statements(plan: Plan, kernels: Sequence[Kernel]) -> Iterator[str]:
+    for step, scratch in zip(plan.steps, plan.scratch_offsets, strict=True):
+        if step.bands:
+            yield from _banded(plan, step.bands, kernels[step.first : step.last + 1], step.first, scratch)
+        else:
+            yield _call(plan, kernels[step.first], step.first, [], scratch)
+    for state in plan.program.graph.states:
+        current, updated = plan.offset(state.current), plan.offset(state.updated)
+        if current != updated:
+            yield f"copy_bytes(AT({current}), AT({updated}), {state.current.nbytes});"
+
+
+def reset_statements(plan: Plan) -> tuple[list[str], list[Constant]]:
+    statements, constants = [], []
+    for index, state in enumerate(plan.program.graph.states):
+        tensor = state.current
+        values = state.initial.value if state.initial else np.full(tensor.count, tensor.zero_point, tensor.dtype.value)
+        distinct_bytes = set(values.tobytes())
+        if len(distinct_bytes) == 1:
+            statements.append(f"memset(AT({plan.offset(tensor)}), {distinct_bytes.pop()}, {tensor.nbytes});")
+        else:
+            constants.append(Constant(f"state{index}_initial", values))
+            statements.append(f"memcpy(AT({plan.offset(tensor)}), {constants[-1].name}, {tensor.nbytes});")
+    return statements, constants
+
+
+def _call(plan: Plan, kernel: Kernel, index: int, row_arguments: list[str], scratch: int) -> str:
+    arguments = [*(f"AT({plan.offset(tensor)})" for tensor in kernel.operands), *row_arguments]
+    arguments += [f"AT({scratch})"] * bool(kernel.scratch_bytes)
+    return f"LAYER({index}, {kernel.function}({', '.join(arguments)}));"
+
+
+def _banded(plan: Plan, bands: Bands, kernels: Sequence[Kernel], first: int, scratch: int) -> Iterator[str]:
+    inner = {tensor: column for column, tensor in enumerate(bands.line_buffers)}
+
+    def shift(tensor: Tensor) -> str:
+        return f"-{tensor.count // tensor.shape[1]} * oldest[turn][{inner[tensor]}]"
+
+    yield f"/* Layers {first} to {first + len(kernels) - 1} take turns, so that only a few rows lie between them. */"
+    yield f"for (int turn = 0; turn < {bands.turns}; ++turn) {{"
+    yield from _table("done", bands.done, "rows of each layer's output that exist before each turn")
+    yield from _table("oldest", [bands.oldest[tensor] for tensor in inner], "the first of them that is still held")
+    for column, kernel in enumerate(kernels):
+        rows = [f"done[turn][{column}]", f"done[turn + 1][{column}]"]
+        shifts = [shift(tensor) for tensor in kernel.operands if tensor in inner]
+        yield f"  {_call(plan, kernel, first + column, rows + shifts, scratch)}"
+    for tensor, column in inner.items():
+        if bands.slid_bytes(tensor):
+            rows = [f"oldest[turn][{column}]", f"oldest[turn + 1][{column}]", f"done[turn + 1][{column}]"]
+            yield f"  slide_rows(AT({plan.offset(tensor)}), {row_bytes(tensor)}, {', '.join(rows)});"
+    yield "}"
+
+
+def _table(name: str, columns: Sequence[Sequence[int]], meaning: str) -> Iterator[str]:
+    largest = max(map(max, columns))
+    element = "uint8_t" if largest < 2**8 else "uint16_t" if largest < 2**16 else "int32_t"
+    rows = [f"{{{', '.join(map(str, row))}}}," for row in zip(*columns, strict=True)]
+    yield f"  static const {element} {name}[][{len(columns)}] = {{ /* {meaning} */"
+    per_line = max(100 // (len(rows[-1]) + 1), 1)
+    yield from (f"    {' '.join(rows[at : at + per_line])}" for at in range(0, len(rows), per_line))
+    yield "  };"

@@ -1,0 +1,91 @@
+"""Schedules consecutive layers to run by turns, a band of rows each, so that the tensors between them are never whole.
+
+Each such tensor has a line buffer, and the rows that are still needed slide to its start after every turn.
+No row is computed twice.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from mcugen.backend.kernel import Kernel
+from mcugen.graph import Tensor
+from mcugen.graph.operators import Window
+
+
+def row_bytes(tensor: Tensor) -> int:
+    return tensor.nbytes // tensor.shape[1]
+
+
+@dataclass(frozen=True)
+class Bands:
+    kernels: tuple[Kernel, ...]
+    done: tuple[tuple[int, ...], ...]
+    """For each kernel: how many rows of its output exist before each turn, and after the last."""
+
+    @property
+    def turns(self) -> int:
+        return len(self.done[0]) - 1
+
+    @cached_property
+    def oldest(self) -> dict[Tensor, tuple[int, ...]]:
+        """For each tensor that the kernels read: the first row that is still needed before each turn."""
+        oldest = {kernel.node.output: done for kernel, done in zip(self.kernels[:-1], self.done, strict=False)}
+        for kernel, done in zip(self.kernels, self.done, strict=True):
+            window = _window(kernel)
+            needed = tuple(max(rows * window.stride[0] - window.padding[0][0], 0) for rows in done)
+            for tensor in kernel.operands[:-1]:
+                oldest[tensor] = tuple(map(min, needed, oldest.get(tensor, needed)))
+        return oldest
+
+    @cached_property
+    def line_buffers(self) -> dict[Tensor, int]:
+        """The bytes that each inner tensor takes."""
+        return {
+            tensor: row_bytes(tensor)
+            * max(end - start for start, end in zip(self.oldest[tensor], done[1:], strict=False))
+            for tensor, done in self._inner
+        }
+
+    def slid_bytes(self, tensor: Tensor) -> int:
+        """How many bytes of an inner tensor are moved in one run."""
+        oldest, done = self.oldest[tensor], dict(self._inner)[tensor]
+        moves = (done[turn] - oldest[turn] for turn in range(1, self.turns) if oldest[turn] > oldest[turn - 1])
+        return row_bytes(tensor) * sum(moves)
+
+    def lead(self, source: Tensor) -> int:
+        """How many bytes before `source` the last kernel's output must start, if it overlaps it."""
+        written = (rows * row_bytes(self.kernels[-1].node.output) for rows in self.done[-1][1:])
+        return max(0, *(end - row * row_bytes(source) for end, row in zip(written, self.oldest[source], strict=False)))
+
+    @property
+    def _inner(self) -> list[tuple[Tensor, tuple[int, ...]]]:
+        return [(kernel.node.output, done) for kernel, done in zip(self.kernels[:-1], self.done, strict=False)]
+
+
+def schedule(kernels: Sequence[Kernel], rows_per_turn: int) -> Bands:
+    """Every output but the last must be read by a later one of `kernels`, and by nothing else."""
+    heights = [kernel.node.output.shape[1] for kernel in kernels]
+    goal = -(-heights[-1] // rows_per_turn) * rows_per_turn
+    turns: list[list[int]] = []
+    # Goals below zero give the early turns, which only fill the line buffers.
+    while not turns or any(turns[-1]):
+        wanted = _rows_wanted(kernels, goal)
+        turns.append([min(max(rows, 0), height) for rows, height in zip(wanted, heights, strict=True)])
+        goal -= rows_per_turn
+    return Bands(tuple(kernels), tuple(zip(*reversed(turns), strict=True)))
+
+
+def _rows_wanted(kernels: Sequence[Kernel], goal: int) -> list[int]:
+    wanted = {kernels[-1].node.output: goal}
+    for kernel in reversed(kernels):
+        window = _window(kernel)
+        rows = (wanted[kernel.node.output] - 1) * window.stride[0] - window.padding[0][0] + window.reach(0)
+        for tensor in kernel.operands[:-1]:
+            wanted[tensor] = max(rows, wanted.get(tensor, rows))
+    return [wanted[kernel.node.output] for kernel in kernels]
+
+
+def _window(kernel: Kernel) -> Window:
+    assert kernel.row_window
+    return kernel.row_window

@@ -1,0 +1,60 @@
+"""Finds the tensors that are the same bytes, and so the nodes that need no code."""
+
+from dataclasses import dataclass, replace
+
+from mcugen.graph import Graph, Node, Tensor
+from mcugen.graph.operators import Reshape
+
+
+@dataclass(frozen=True)
+class Program:
+    """A graph as it is to run."""
+
+    graph: Graph
+    """Its results are copies wherever the original's could not stay in place."""
+    nodes: tuple[Node, ...]
+    """The nodes that need a kernel."""
+    owners: dict[Tensor, Tensor]
+
+    def owner(self, tensor: Tensor) -> Tensor:
+        """The tensor whose bytes this one is."""
+        while tensor in self.owners:
+            tensor = self.owners[tensor]
+        return tensor
+
+
+def share_storage(graph: Graph) -> Program:
+    views = [node for node in graph.nodes if isinstance(node.operator, Reshape) and not node.inputs[0].is_constant]
+    owners = {node.output: node.inputs[0] for node in views}
+    program = Program(graph, tuple(node for node in graph.nodes if node.outputs[0] not in owners), owners)
+    program = _copy_unsettled_results(program)
+    _update_states_in_place(program)
+    return program
+
+
+def _copy_unsettled_results(program: Program) -> Program:
+    """A result must be in the arena, and must not be a state's old value, which the end of the run replaces."""
+    graph = program.graph
+    old_values = {state.current for state in graph.states}
+    copies = {
+        tensor: Node("copy", Reshape(), (tensor,), (replace(tensor, data=None),))
+        for tensor in graph.results
+        if tensor.is_constant or program.owner(tensor) in old_values
+    }
+
+    def settled(tensor: Tensor) -> Tensor:
+        return copies[tensor].output if tensor in copies else tensor
+
+    states = tuple(replace(state, updated=settled(state.updated)) for state in graph.states)
+    graph = Graph(graph.inputs, tuple(map(settled, graph.outputs)), (*graph.nodes, *copies.values()), states)
+    return Program(graph, (*program.nodes, *copies.values()), program.owners)
+
+
+def _update_states_in_place(program: Program) -> None:
+    """A state's new value is written straight over the old one where nothing reads that any more."""
+    written_at = {tensor: index for index, node in enumerate(program.nodes) for tensor in node.outputs}
+    last_read = {program.owner(tensor): index for index, node in enumerate(program.nodes) for tensor in node.inputs}
+    for state in program.graph.states:
+        updated = program.owner(state.updated)
+        if updated in written_at and last_read.get(state.current, -1) < written_at[updated]:
+            program.owners[updated] = state.current
