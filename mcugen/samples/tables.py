@@ -1,0 +1,220 @@
+"""CSV and TSV as spreadsheets save them: one sample a row, the inputs' values in order, and perhaps a label."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mcugen.errors import InputError
+from mcugen.samples import numerals
+from mcugen.samples.checks import class_labels, numbered
+from mcugen.samples.samples import Array, InputSpec, SampleOptions, Samples
+
+_DELIMITERS = "\t;,| "
+_ROWS_TO_JUDGE_BY = 40
+_LABEL_NAMES = {"label", "labels", "y", "class", "target", "category"}
+_INDEX_NAMES = {"", "unnamed: 0", "index", "id", "timestamp"}
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_LAYOUT = "Put one sample on each row, with its values in the model's order and at most a label beside them."
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def numbers(self) -> int:
+        return sum(map(numerals.is_number, self.cells))
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+@dataclass(frozen=True)
+class _Table:
+    path: Path
+    delimiter: str
+    header: _Row
+    rows: list[_Row]
+
+    def name(self, column: int) -> str:
+        return self.header.cell(column).lstrip("# ").casefold()
+
+    def column(self, column: int) -> list[str]:
+        return [row.cell(column) for row in self.rows]
+
+    def error(self, row: _Row, cause: str, hint: str, code: str = "bad-samples") -> InputError:
+        return InputError(code, f"{self.path}, row {row.line}: {cause}.", hint)
+
+
+def read_table(path: Path, specs: Sequence[InputSpec], options: SampleOptions) -> Samples:
+    count = sum(spec.count for spec in specs)
+    table = _load(path, count, options)
+    columns, label_column = _columns(table, count, options)
+    by_name = {table.name(column): column for column in columns}
+    if len(specs) == count and sorted(by_name) == sorted(spec.name.casefold() for spec in specs):
+        columns = [by_name[spec.name.casefold()] for spec in specs]
+    parts = np.split(_values(table, columns), np.cumsum([spec.count for spec in specs])[:-1], axis=1)
+    inputs = tuple(part.reshape(-1, *spec.shape) for part, spec in zip(parts, specs, strict=True))
+    labels, names = (None, ()) if label_column is None else _labels(table, label_column)
+    return Samples(inputs, labels, class_names=names)
+
+
+def _load(path: Path, count: int, options: SampleOptions) -> _Table:
+    data = path.read_bytes()
+    text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig", "replace")
+    try:
+        # Splitting at decimal commas also gives numbers, but too many; a tie goes to the earlier delimiter.
+        delimiter = max(_DELIMITERS, key=lambda choice: _fit(_split(text, choice, _ROWS_TO_JUDGE_BY), count))
+        if count == 1 and options.label_column and not re.search("[\t;]", text):
+            delimiter = ","
+        rows = _split(text, delimiter)
+    except csv.Error as error:
+        raise InputError("bad-samples", f"{path} is not a table: {error}.", "Save it again as CSV.") from error
+    if not any(row.numbers for row in rows):
+        raise InputError("no-samples", f"{path} has no rows of numbers.", _LAYOUT)
+    # A damaged first sample must not pass for a title, so half of its numbers are enough.
+    enough = min((count + 1) // 2, max(row.numbers for row in rows[:_ROWS_TO_JUDGE_BY]) or 1)
+    first = next(index for index, row in enumerate(rows) if row.numbers >= enough)
+    is_numbered_header = _counts_columns(rows[first]) and first + 1 < len(rows)
+    header = rows[first] if is_numbered_header else rows[first - 1] if first else _Row(0, [])
+    table = _Table(path, delimiter, header, rows[first + is_numbered_header :])
+    if is_numbered_header and all(numerals.is_whole(cell) for row in table.rows for cell in row.cells):
+        raise table.error(header, "0, 1, 2, ... may be a header or a sample", "Put a header of names in the first row.")
+    if count == 1 and delimiter != ",":
+        _check_commas_are_decimal(table)
+    return table
+
+
+def _split(text: str, delimiter: str, most: int | None = None) -> list[_Row]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    rows = (_Row(reader.line_num, [numerals.tidy(cell) for cell in cells]) for cells in reader)
+    return list(islice((row for row in rows if any(row.cells)), most))
+
+
+def _fit(rows: Sequence[_Row], count: int) -> tuple[int, int]:
+    """How well a delimiter explains the rows: by those that have as many numbers as a sample, then by numbers."""
+    numbers = [row.numbers for row in rows]
+    clean = [row for row, found in zip(rows, numbers, strict=True) if count <= found <= count + 2]
+    has_header = bool(clean) and any(not row.numbers and 1 < len(row.cells) == len(clean[0].cells) for row in rows)
+    return len(clean) + has_header, 0 if clean else sum(numbers)
+
+
+def _counts_columns(row: _Row) -> bool:
+    """Whether this is the header that pandas gives to unnamed columns."""
+    cells = [cell for cell in row.cells if cell and cell.casefold() not in _LABEL_NAMES]
+    return len(cells) >= 3 and cells == [str(index) for index in range(len(cells))]
+
+
+def _check_commas_are_decimal(table: _Table) -> None:
+    is_pair = [len(row.cells) == 1 and re.fullmatch(r"-?\d+,(0|[1-9]\d?)", row.cells[0]) for row in table.rows]
+    if all(is_pair) and not table.header.cells:
+        raise table.error(
+            table.rows[0],
+            f"{table.rows[0].cells[0]!r} may be one number, or a value and a label",
+            "Add a header row that names each column.",
+        )
+
+
+def _columns(table: _Table, count: int, options: SampleOptions) -> tuple[list[int], int | None]:
+    """The columns of the inputs' values, and that of the labels."""
+    columns = [column for column in range(max(len(row.cells) for row in table.rows)) if any(table.column(column))]
+    label = None
+    if options.label_column:
+        label = _named_column(table, columns, options.label_column)
+    elif len(columns) > count:
+        label = next((column for column in reversed(columns) if table.name(column) in _LABEL_NAMES), None)
+    columns = [column for column in columns if column != label]
+    has_names = len(table.header.cells) > 1
+    if len(columns) > count and has_names and table.name(columns[0]) in _INDEX_NAMES:
+        columns = columns[1:]
+    if len(columns) == count + 1 and label is None:
+        label = _evident_label(table, columns)
+        columns.remove(label)
+    if len(columns) != count:
+        row = _widest_or_first(table, count + (label is not None))
+        cause = f"it has {len(columns)} values{'' if label is None else ' and a label'}, but the model takes {count}"
+        raise table.error(row, cause, _LAYOUT, "sample-shape")
+    return columns, label
+
+
+def _widest_or_first(table: _Table, width: int) -> _Row:
+    return next((row for row in table.rows if sum(map(bool, row.cells)) > width), table.rows[0])
+
+
+def _named_column(table: _Table, columns: Sequence[int], name: str) -> int:
+    for column in columns:
+        if table.name(column) == name.casefold():
+            return column
+    if name in ("first", "last"):
+        return columns[0 if name == "first" else -1]
+    raise InputError(
+        "bad-samples", f"{table.path} has no column {name!r}.", "Give --label-column a header's name, first or last."
+    )
+
+
+def _evident_label(table: _Table, columns: Sequence[int]) -> int:
+    """The one column of text, or else the one outer column of whole numbers."""
+    if not all(table.column(columns[-1])):
+        row = _widest_or_first(table, len(columns) - 1)
+        short = next(row for row in table.rows if not row.cell(columns[-1]))
+        cause = f"it has {len(columns)} cells, but row {short.line} has fewer and the model takes {len(columns) - 1}"
+        raise table.error(row, cause, _LAYOUT, "sample-shape")
+    texts = [column for column in columns if not any(map(numerals.is_number, table.column(column)))]
+    wholes = [column for column in (columns[0], columns[-1]) if all(map(_is_class_number, table.column(column)))]
+    if len(texts or wholes) == 1:
+        return (texts or wholes)[0]
+    raise table.error(
+        table.rows[0],
+        f"it has {len(columns)} values, but the model takes {len(columns) - 1}",
+        "If one is a label, say which with --label-column first, last or its name.",
+        "sample-shape",
+    )
+
+
+def _is_class_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"\d{1,4}([.,]0+(e\+00)?)?", cell))
+
+
+def _values(table: _Table, columns: Sequence[int]) -> Array:
+    """Integers if every cell is written as one, else floats."""
+    mark = _decimal_mark(table, columns)
+    values = np.empty((len(table.rows), len(columns)))
+    for index, row in enumerate(table.rows):
+        for place, column in enumerate(columns):
+            number = numerals.parse(row.cell(column), mark)
+            if number is None or abs(number) > _FLOAT32_MAX:
+                what = repr(row.cell(column)[:40]) if row.cell(column) else "empty"
+                cause = f"column {column + 1} is {what}, where a finite number such as 1{mark}5 is needed"
+                raise table.error(row, cause, "Fill in the value or delete the row.")
+            values[index, place] = number
+    is_whole = all(numerals.is_whole(row.cell(column)) for row in table.rows for column in columns)
+    return values.astype(np.int64) if is_whole and np.abs(values).max() < 2**53 else values
+
+
+def _decimal_mark(table: _Table, columns: Sequence[int]) -> str:
+    if mark := numerals.certain_mark(row.cell(column) for row in table.rows for column in columns):
+        return mark
+    # Every mark that is left stands before three digits, as thousands separators do.
+    for row in table.rows:
+        for cell in map(row.cell, columns):
+            if numerals.is_number(cell) and ("," in cell or ("." in cell and table.delimiter == ";")):
+                hint = "Save the numbers without thousands separators, and with more or fewer than three decimals."
+                raise table.error(row, f"{cell!r} may have decimals or thousands", hint)
+    return "."
+
+
+def _labels(table: _Table, column: int) -> tuple[Array | None, tuple[str, ...]]:
+    for row in table.rows:
+        if not row.cell(column):
+            raise table.error(row, f"the label in column {column + 1} is empty", "Fill it in or delete the row.")
+    if not any(map(numerals.is_number, table.column(column))):
+        return numbered(table.column(column))
+    return class_labels(_values(table, [column]), len(table.rows), str(table.path))
