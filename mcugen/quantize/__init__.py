@@ -1,0 +1,1 @@
+"""Float graph to integer graph. `quantizer.quantize` is the way in."""

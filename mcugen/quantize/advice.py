@@ -1,0 +1,111 @@
+"""What the user should know about a quantization."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mcugen.graph import DType, Graph, Node
+from mcugen.graph.operators import Convert
+from mcugen.quantize.conversion import Conversion
+from mcugen.quantize.groups import only_chooses
+from mcugen.quantize.metrics import FAR_DB
+from mcugen.quantize.options import QuantizeOptions, Summary
+from mcugen.quantize.precision import Precision, precision_of
+from mcugen.quantize.request import HOW_TO_CALIBRATE, is_quantized
+from mcugen.samples import Samples
+
+_FEW_SAMPLES = 32
+_MOST_NAMES = 6
+
+
+def far_warning(sqnr_db: float, samples: str) -> list[str]:
+    if sqnr_db >= FAR_DB:
+        return []
+    return [
+        f"The result is far from the float model's: {sqnr_db:.1f} dB on {samples}. `mcugen analyze` shows where the "
+        "error arises; --min-sqnr, --keep-float or --quantize int16 reduce it."
+    ]
+
+
+def _float_layers(graph: Graph) -> list[Node]:
+    return [
+        node
+        for node in graph.nodes
+        if any(tensor.dtype is DType.FLOAT32 for tensor in node.outputs)
+        and not (isinstance(node.operator, Convert) or only_chooses(node))
+    ]
+
+
+def _listed(nodes: Sequence[Node]) -> str:
+    more = f" and {len(nodes) - _MOST_NAMES} more" if len(nodes) > _MOST_NAMES else ""
+    return ", ".join(node.name for node in nodes[:_MOST_NAMES]) + more
+
+
+def unchanged(graph: Graph, options: QuantizeOptions, samples: Samples | None) -> Summary:
+    """For a graph that stays as its file says."""
+    if not is_quantized(graph):
+        return Summary(Precision.FLOAT32.label)
+    work: Counter[Precision] = Counter()
+    for node in graph.nodes:
+        if precision_of(node) is not Precision.FLOAT32:
+            work[precision_of(node)] += node.macs + 1
+    ((precision, _),) = work.most_common(1)
+    floats = _float_layers(graph) if precision <= Precision.INT16 else []
+    defaults = QuantizeOptions()
+    unused = [
+        "--" + name.replace("input_ranges", "input_range").replace("_", "-")
+        for name, default in vars(defaults).items()
+        if getattr(options, name) not in (default, "none", precision.label)
+    ]
+    notes = [f"These layers run in float: {_listed(floats)}."] if floats else []
+    if samples:
+        notes.append("The model is already quantized, so the calibration samples serve only as test vectors.")
+    warnings = [f"The model is already quantized and keeps its own parameters: {', '.join(unused)} had no effect."]
+    return Summary(
+        precision.label,
+        float_layers=tuple(node.name for node in floats),
+        notes=tuple(notes),
+        warnings=tuple(warnings if unused else ()),
+    )
+
+
+def completed(
+    summary: Summary, conversion: Conversion, lacking: Sequence[Node], options: QuantizeOptions, samples: Samples | None
+) -> Summary:
+    """`summary` with its notes and warnings. `lacking` are the layers that could not have integer kernels."""
+    notes, warnings = list(summary.notes), []
+    is_integer = summary.precision != Precision.WEIGHTS.label
+    floats = _float_layers(conversion.graph) if is_integer else []
+    if not is_integer and options.quantize == "auto":
+        notes.append(f"Activations are float. Full int8 is faster and smaller. {HOW_TO_CALIBRATE}")
+    if unavoidable := [node for node in floats if conversion.origins[node] in lacking]:
+        notes.append(f"These layers run in float, for lack of an {summary.precision} kernel: {_listed(unavoidable)}.")
+    if summary.synthetic:
+        basis = f"a global scale of {options.global_scale:g}" if options.calibrate == "global-scale" else None
+        warnings.append(
+            f"Calibrated on {basis or 'synthetic samples'}: accuracy is unproven until `mcugen verify --data FILE` "
+            "has run on real ones."
+        )
+    if samples:
+        warnings += _sample_warnings(conversion.original, samples)
+    if summary.sqnr_db is not None:
+        warnings += far_warning(summary.sqnr_db, summary.sqnr_samples)
+    float_layers = tuple(node.name for node in floats)
+    return replace(summary, float_layers=float_layers, notes=tuple(notes), warnings=tuple(warnings))
+
+
+def _sample_warnings(graph: Graph, samples: Samples) -> list[str]:
+    warnings = []
+    if samples.count < _FEW_SAMPLES:
+        warnings.append(
+            f"Too few calibration samples ({samples.count}): other data will exceed the ranges. Give 100 or more."
+        )
+    for tensor, values in zip(graph.inputs, samples.inputs, strict=True):
+        if tensor.dtype is DType.FLOAT32 and all(np.array_equal(row, values[0]) for row in values):
+            if values.min() == values.max():
+                warnings.append(f"Input {tensor.name!r} is constant, {values.min():g}, in all calibration samples.")
+            elif samples.count > 1:
+                warnings.append(f"Input {tensor.name!r} is constant: the same in all calibration samples.")
+    return warnings

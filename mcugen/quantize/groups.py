@@ -1,0 +1,66 @@
+"""Sets of tensors that must be treated alike."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from mcugen.graph import Graph, Node, Tensor, operators
+
+Group = tuple[Tensor, ...]
+
+_CHOOSERS = (
+    operators.Clip,
+    operators.Concat,
+    operators.MaxPool,
+    operators.Pad,
+    operators.Reshape,
+    operators.Slice,
+    operators.Transpose,
+)
+
+
+def only_chooses(node: Node) -> bool:
+    """Whether each value of the result is one of the inputs' or a bound, so that the node adds no error."""
+    operator = node.operator
+    is_extreme = isinstance(operator, operators.Binary) and operator.function in ("max", "min")
+    return is_extreme or isinstance(operator, _CHOOSERS)
+
+
+def keeps_quantization(node: Node) -> bool:
+    return only_chooses(node) or isinstance(node.operator, operators.AveragePool)
+
+
+def variables(node: Node) -> list[Tensor]:
+    return [tensor for tensor in (*node.inputs, *node.outputs) if not tensor.is_constant]
+
+
+def linked_groups(graph: Graph, links: Callable[[Node], bool], more: Iterable[Sequence[Tensor]] = ()) -> list[Group]:
+    """Every tensor but the constants, in the order of execution. A node that `links` puts its own in one group."""
+    tensors = [*graph.sources, *(tensor for node in graph.nodes for tensor in node.outputs)]
+    parents = {tensor: tensor for tensor in tensors}
+
+    def root(tensor: Tensor) -> Tensor:
+        while parents[tensor] is not tensor:
+            parents[tensor] = parents[parents[tensor]]
+            tensor = parents[tensor]
+        return tensor
+
+    for first, *others in (*(variables(node) for node in graph.nodes if links(node)), *more):
+        for other in others:
+            parents[root(other)] = root(first)
+    groups: dict[Tensor, list[Tensor]] = {}
+    for tensor in tensors:
+        groups.setdefault(root(tensor), []).append(tensor)
+    return [tuple(group) for group in groups.values()]
+
+
+def range_groups(graph: Graph) -> list[Group]:
+    """The tensors that share one scale and zero point."""
+    states = [(state.current, state.updated) for state in graph.states if not state.updated.is_constant]
+    return linked_groups(graph, keeps_quantization, states)
+
+
+def readers(graph: Graph, group: Group) -> list[Node]:
+    return list(dict.fromkeys(node for tensor in group for node in graph.consumers(tensor)))
+
+
+def writers(graph: Graph, group: Group) -> list[Node]:
+    return list(dict.fromkeys(node for tensor in group if (node := graph.producer(tensor))))

@@ -1,0 +1,70 @@
+"""Softmax sees only differences from the largest score, so its input needs far less range than it takes up."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mcugen.graph import Array, Graph, Node, Tensor
+from mcugen.graph.operators import NO_CLAMP, Dense, Softmax
+from mcugen.quantize.options import Range
+from mcugen.quantize.ranges import INT8_STEPS, search
+from mcugen.quantize.running import Values
+
+_MOST_VALUES = 1 << 16
+_CLIPPING_WEIGHT = 4.0
+
+
+def centre_logits(graph: Graph) -> Graph:
+    """Takes from a classifier's scores their mean over the classes, by changing its weights. Results stay the same."""
+    return replace(graph, nodes=tuple(_centred(node) if _gives_logits(graph, node) else node for node in graph.nodes))
+
+
+def _gives_logits(graph: Graph, node: Node) -> bool:
+    if node.operator != Dense(NO_CLAMP):
+        return False
+    reader = graph.sole_consumer(node.output)
+    return reader is not None and isinstance(reader.operator, Softmax)
+
+
+def _centred(node: Node) -> Node:
+    x, *constants = node.inputs
+    centred = (Tensor.constant(tensor.name, tensor.value - tensor.value.mean(axis=0)) for tensor in constants)
+    return replace(node, inputs=(x, *centred))
+
+
+class Scores:
+    """An even sample of the rows that a softmax reads, of bounded size."""
+
+    def __init__(self, softmax: Node) -> None:
+        assert isinstance(softmax.operator, Softmax)
+        self._operator = softmax.operator
+        self._tensor = softmax.inputs[0]
+        self._rows: list[Array] = []
+        self._seen = 0
+        self._stride = 1
+
+    def add(self, values: Values) -> None:
+        if self._seen % self._stride == 0:
+            self._rows.append(values[self._tensor].reshape(-1, self._tensor.shape[-1]))
+        self._seen += 1
+        if len(self._rows) > 1 and len(self._rows) * self._tensor.count > _MOST_VALUES:
+            self._rows, self._stride = self._rows[::2], self._stride * 2
+
+    def best_range(self, whole: Range) -> Range:
+        """The one with the least error after the softmax. Logarithms show every score, so they get the whole."""
+        if self._operator.logarithm:
+            return whole
+        scores = np.concatenate(self._rows).astype(np.float64)
+        exact = self._probabilities(scores)
+        squares = exact**2
+        sensitivity = self._operator.beta**2 * np.sum(squares * (1 - 2 * exact + squares.sum(axis=1, keepdims=True)))
+
+        def error(low: float, high: float) -> float:
+            clipping = np.sum((self._probabilities(np.clip(scores, low, high)) - exact) ** 2)
+            return float(_CLIPPING_WEIGHT * clipping + sensitivity * ((high - low) / INT8_STEPS) ** 2 / 12)
+
+        return search(*whole, error)
+
+    def _probabilities(self, scores: Array) -> Array:
+        powers = np.exp(self._operator.beta * (scores - scores.max(axis=1, keepdims=True)))
+        return np.asarray(powers / powers.sum(axis=1, keepdims=True))

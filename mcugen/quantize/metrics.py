@@ -1,0 +1,41 @@
+"""How far one result is from another, and from the labels."""
+
+import math
+
+import numpy as np
+
+from mcugen.graph import Array
+
+FAR_DB = 15.0
+"""Below this, a quantized result is called far from the float one."""
+
+
+def decibels(signal: float, noise: float) -> float:
+    if noise == 0:
+        return math.inf
+    return 10 * math.log10(signal / noise) if signal > 0 and math.isfinite(noise) else -math.inf
+
+
+def energies(expected: Array, actual: Array) -> tuple[float, float]:
+    """The sums of squares of the signal and of the error. Infinities and NaNs that agree count as neither."""
+    signal, other = np.asarray(expected, np.float64).ravel(), np.asarray(actual, np.float64).ravel()
+    counts = np.isfinite(signal) | ~((signal == other) | (np.isnan(signal) & np.isnan(other)))
+    signal, error = signal[counts], signal[counts] - other[counts]
+    return float(signal @ signal), float(error @ error)
+
+
+def sqnr_db(expected: Array, actual: Array) -> float:
+    """Signal to quantization noise: infinite where the two are equal."""
+    return decibels(*energies(expected, actual))
+
+
+def predictions(output: Array) -> Array:
+    """Each sample's class: its largest score, the number in an integer label, or a lone score against one half."""
+    scores = output.reshape(len(output), -1)
+    if scores.shape[1] > 1:
+        return np.asarray(scores.argmax(axis=1))
+    return (scores[:, 0] > 0.5 if scores.dtype.kind == "f" else scores[:, 0]).astype(np.int64)
+
+
+def accuracy(output: Array, labels: Array) -> float:
+    return float(np.mean(predictions(output) == labels))

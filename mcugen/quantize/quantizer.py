@@ -1,0 +1,117 @@
+"""The steps of quantization, in order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from mcugen.graph import DType, Graph, Node
+from mcugen.passes import simplify
+from mcugen.quantize import advice, goal, request
+from mcugen.quantize.calibration import Calibration, by_global_scale, calibrate, observed_ranges
+from mcugen.quantize.comparison import Comparison
+from mcugen.quantize.conversion import Conversion, convert
+from mcugen.quantize.equalization import equalize
+from mcugen.quantize.fitting import fit, working_set
+from mcugen.quantize.logits import centre_logits
+from mcugen.quantize.options import QuantizeOptions, Range, Summary
+from mcugen.quantize.precision import Plan, Precision, plan
+from mcugen.quantize.progress import SILENT, Progress
+from mcugen.quantize.rewrites import rewrite
+from mcugen.quantize.running import real_outputs, some
+from mcugen.quantize.synthetic import synthetic_samples
+from mcugen.samples import Samples
+
+_SYNTHETIC_SAMPLES = 64
+_MEASURED_SAMPLES = 64
+
+
+@dataclass(frozen=True)
+class Quantized:
+    graph: Graph
+    summary: Summary
+    conversion: Conversion | None = None
+    """None where the graph is as it came."""
+    samples: Samples | None = None
+    """What it was calibrated on."""
+
+
+def quantize(graph: Graph, options: QuantizeOptions, samples: Samples | None, progress: Progress = SILENT) -> Quantized:
+    """`samples` are the user's calibration data, in real units."""
+    if request.is_quantized(graph) or options.quantize == "none":
+        return Quantized(graph, advice.unchanged(graph, options, samples))
+    stated = request.stated_ranges(graph, options)
+    base = request.base_precision(graph, options, stated, has_samples=samples is not None)
+    used, held_out = goal.split(graph, samples, options) if options.has_goal else (samples, None)
+    if used is None and base <= Precision.INT16 and request.covers_inputs(graph, stated):
+        used = synthetic_samples(graph.inputs, stated, _SYNTHETIC_SAMPLES)
+
+    prepared, calibration = _calibrate(graph, base, options, stated, used, progress)
+    first_plan = plan(prepared, base, request.kept_layers(prepared, options), calibration.int8)
+    sources = working_set(prepared, used) if used and not used.synthetic and prepared.nodes else None
+
+    def build(chosen: Plan, interface: DType | None = None) -> Conversion:
+        interface = interface or (DType.FLOAT32 if options.io == "float" else base.dtype)
+        conversion = convert(prepared, chosen, calibration, interface, options.weight_scale)
+        return fit(conversion, sources, options.weight_scale, progress) if sources else conversion
+
+    summary = Summary(
+        base.label,
+        by_mcugen=True,
+        calibration_samples=samples.count if samples else 0,
+        synthetic=base <= Precision.INT16 and (samples is None or options.calibrate == "global-scale"),
+        input_ranges=_covered_ranges(graph, options, stated, used) if base <= Precision.INT16 else (),
+    )
+    if held_out:
+        outcome, account = goal.Search(prepared, calibration, build, held_out, options, progress).run(first_plan)
+        conversion, sqnr = outcome.conversion, outcome.comparison.sqnr_db
+        summary = replace(summary, sqnr_db=sqnr, sqnr_samples=f"{held_out.count} held-out samples", notes=(account,))
+    else:
+        conversion = build(first_plan)
+        summary = _measured(summary, conversion, used, progress) if used else summary
+    summary = advice.completed(summary, conversion, _lacking_kernels(prepared, first_plan, options), options, samples)
+    return Quantized(simplify(conversion.graph), summary, conversion, used)
+
+
+def _calibrate(
+    graph: Graph,
+    base: Precision,
+    options: QuantizeOptions,
+    stated: Sequence[Range | None],
+    samples: Samples | None,
+    progress: Progress,
+) -> tuple[Graph, Calibration]:
+    """A float graph with the same results that quantizes better, and its ranges."""
+    if base > Precision.INT16:
+        return graph, Calibration({}, {})
+    graph = rewrite(graph)
+    given = {tensor: bounds for tensor, bounds in zip(graph.inputs, stated, strict=True) if bounds}
+    if samples is None or options.calibrate == "global-scale":
+        return graph, by_global_scale(graph, options.global_scale, given)
+    if options.calibrate == "auto":
+        graph = centre_logits(graph)
+        if base is Precision.INT8 and not samples.synthetic:
+            graph = equalize(graph, samples, progress)
+    return graph, calibrate(graph, samples, options.calibrate, given, progress)
+
+
+def _covered_ranges(
+    graph: Graph, options: QuantizeOptions, stated: Sequence[Range | None], samples: Samples | None
+) -> tuple[Range | None, ...]:
+    if samples is None or options.calibrate == "global-scale":
+        whole = -options.global_scale, options.global_scale
+        found = [whole if tensor.dtype is DType.FLOAT32 else None for tensor in graph.inputs]
+    else:
+        found = observed_ranges(graph.inputs, samples)
+    return tuple(given or seen for given, seen in zip(stated, found, strict=True))
+
+
+def _measured(summary: Summary, conversion: Conversion, samples: Samples, progress: Progress) -> Summary:
+    few = some(conversion.graph, samples, _MEASURED_SAMPLES)
+    actual = real_outputs(conversion.graph, few, progress, "Measuring the error")
+    comparison = Comparison(real_outputs(conversion.original, few), actual, None)
+    kind = "synthetic" if samples.synthetic else "calibration"
+    return replace(summary, sqnr_db=comparison.sqnr_db, sqnr_samples=f"{few.count} {kind} samples")
+
+
+def _lacking_kernels(graph: Graph, first_plan: Plan, options: QuantizeOptions) -> list[Node]:
+    kept = request.kept_layers(graph, options)
+    return [node for node, precision in first_plan.items() if precision > Precision.INT16 and node not in kept]

@@ -1,0 +1,84 @@
+"""Ways to choose, from a histogram, the range that a tensor's integers cover. Every range holds zero."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mcugen.graph import Array, DType, Quantization
+from mcugen.quantize.histogram import Histogram
+from mcugen.quantize.options import Range
+
+INT8_STEPS = 255
+_PERCENTILE = 99.99
+_SHARES = np.geomspace(1, 1 / 64, 73)
+_LEAST_SCALE = 1e-7
+
+
+def quantization_for(bounds: Range, dtype: DType) -> Quantization:
+    low, high = min(bounds[0], 0.0), max(bounds[1], 0.0)
+    if low == high:
+        high = 1.0
+    least, greatest = dtype.limits
+    if dtype is DType.INT16:
+        return Quantization((float(np.float32(max(-low, high, _LEAST_SCALE) / greatest)),))
+    scale = float(np.float32(max((high - low) / INT8_STEPS, _LEAST_SCALE)))
+    return Quantization((scale,), min(least + round(-low / scale), greatest))
+
+
+def by_percentile(histogram: Histogram) -> Range:
+    centres, counts = histogram.bins()
+    below = np.cumsum(counts)
+    tail = below[-1] * (1 - _PERCENTILE / 100)
+    low, high = centres[np.searchsorted(below, [tail, below[-1] - tail])]
+    return min(float(low), 0.0), max(float(high), 0.0)
+
+
+def by_error(
+    histogram: Histogram, function: Callable[[Array], Array] | None = None, clipping_weight: float = 1.0
+) -> Range:
+    """The least squared error from rounding and clipping, seen through the `function` that reads the tensor."""
+    centres, counts = histogram.bins()
+    results = function(centres) if function else centres
+    nudge = (histogram.high - histogram.low) / INT8_STEPS / 2 or 1.0
+    slopes = (function(centres + nudge) - results) / nudge if function else np.ones_like(centres)
+    sensitivities = counts * np.nan_to_num(slopes, posinf=0, neginf=0) ** 2
+
+    def error(low: float, high: float) -> float:
+        clipped = np.clip(centres, low, high)
+        clipping = np.nansum(counts * ((function(clipped) if function else clipped) - results) ** 2)
+        rounding = sensitivities[clipped == centres].sum() * ((high - low) / INT8_STEPS) ** 2 / 12
+        return float(clipping_weight * clipping + rounding)
+
+    return search(histogram.low, histogram.high, error)
+
+
+def by_divergence(histogram: Histogram) -> Range:
+    """The least Kullback-Leibler divergence of the clipped distribution from its quantized form."""
+    centres, counts = histogram.bins()
+
+    def divergence(low: float, high: float) -> float:
+        inside = (centres >= low) & (centres <= high)
+        kept = counts[inside]
+        if len(kept) < INT8_STEPS or not kept.any():
+            return np.inf
+        clipped = kept.copy()
+        clipped[0] += counts[centres < low].sum()
+        clipped[-1] += counts[centres > high].sum()
+        steps = np.rint((centres[inside] - low) / (high - low) * INT8_STEPS).astype(np.intp)
+        occupied = clipped > 0
+        spread = (np.bincount(steps, kept) / np.maximum(np.bincount(steps, occupied), 1))[steps]
+        p, q = clipped[occupied] / counts.sum(), np.maximum(spread[occupied], 1e-4) / counts.sum()
+        return float(p @ np.log(p / q))
+
+    return search(histogram.low, histogram.high, divergence)
+
+
+def search(widest_low: float, widest_high: float, cost: Callable[[float, float], float]) -> Range:
+    """Narrows one end at a time. A tie goes to the wider range."""
+    low, high = widest_low, widest_high
+    for _ in range(2 if low and high else 1):
+        if widest_high:
+            high = widest_high * float(_SHARES[np.argmin([cost(low, widest_high * share) for share in _SHARES])])
+        if widest_low:
+            low = widest_low * float(_SHARES[np.argmin([cost(widest_low * share, high) for share in _SHARES])])
+    return low, high

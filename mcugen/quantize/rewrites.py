@@ -1,0 +1,31 @@
+"""Forms of float layers that quantize better, at the same cost."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mcugen.graph import DType, Graph, Node, Tensor
+from mcugen.graph.operators import NO_CLAMP, AveragePool, Binary, Mean
+
+
+def rewrite(graph: Graph) -> Graph:
+    return replace(graph, nodes=tuple(_division_as_product(_global_pool_as_mean(node)) for node in graph.nodes))
+
+
+def _global_pool_as_mean(node: Node) -> Node:
+    """An average is much smaller than the largest value in it. A pool keeps its input's scale; a mean has its own."""
+    operator, x = node.operator, node.inputs[0] if node.inputs else None
+    if not isinstance(operator, AveragePool) or x is None or operator.clamp != NO_CLAMP:
+        return node
+    is_global = operator.window.size == x.shape[1:3] and operator.window.padding == ((0, 0), (0, 0))
+    return replace(node, operator=Mean((1, 2))) if is_global else node
+
+
+def _division_as_product(node: Node) -> Node:
+    if not isinstance(node.operator, Binary) or node.operator.function != "div":
+        return node
+    x, divisor = node.inputs
+    if not divisor.is_constant or divisor.dtype is not DType.FLOAT32 or not np.all(np.abs(divisor.value) > 1e-30):
+        return node
+    factor = Tensor.constant(divisor.name, np.asarray(1 / divisor.value, np.float32))
+    return replace(node, operator=replace(node.operator, function="mul"), inputs=(x, factor))
