@@ -11,7 +11,9 @@ import click
 from mcugen.cli.failures import INTERRUPTED_EXIT_STATUS, as_mcugen_error, show_error
 
 # The summaries stand here so that `--help` need not import the commands, and with them NumPy, ONNX and TVM.
-COMMANDS: dict[str, str] = {}
+COMMANDS: dict[str, str] = {
+    "compile": "Compile a model to a folder of C, without a project.",
+}
 
 
 class _LazyGroup(click.Group):

@@ -1,0 +1,38 @@
+"""A model after import and quantization, and after code generation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from mcugen.backend.library import Goal, Library
+from mcugen.graph import Graph
+from mcugen.project.model_options import ModelOptions
+from mcugen.quantize.options import Summary
+from mcugen.samples import Samples
+from mcugen.targets.cpus import Cpu
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """All that does not depend on the target."""
+
+    name: str
+    options: ModelOptions
+    graph: Graph
+    model_id: str
+    source_name: str
+    source_files: Mapping[str, bytes] = field(repr=False)
+    """The source model, under `source_name`, and its external weights."""
+    vectors: Samples
+    """What `verify` runs when it is given no data."""
+    summary: Summary
+    moved_inputs: tuple[int, ...] = ()
+    """The inputs that are NHWC here and NCHW in the source model."""
+    tuned_variants: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledModel:
+    model: Model
+    cpu: Cpu
+    goal: Goal
+    library: Library

@@ -1,0 +1,216 @@
+"""The model folder: the C library, its CMake target, and under `meta/` all that `verify` and `update` need."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any, TypeVar
+
+from mcugen.backend.library import Goal
+from mcugen.errors import InputError
+from mcugen.graph import storage
+from mcugen.project import tuning_records
+from mcugen.project.model import CompiledModel, Model
+from mcugen.project.model_name import is_valid_name
+from mcugen.project.model_options import ModelOptions
+from mcugen.quantize.options import Summary
+from mcugen.resources import render
+from mcugen.samples import Samples
+from mcugen.targets.cpus import CPUS, Cpu
+
+VERSION = 1
+MANIFEST = "meta/manifest.json"
+TUNING_RECORDS = "meta/tuning.json"
+_STRUCTURE = "meta/graph.json"
+_CONSTANTS = "meta/graph.npz"
+_VECTORS = "meta/vectors.npz"
+_SOURCE = "meta/source"
+_FOOTPRINT = ("arena_bytes", "stack_bytes", "constant_bytes", "estimated_code_bytes", "needs_libm", "needs_fpu")
+_MEND = "Restore it from version control, or compile the model again into a new folder."
+
+Record = TypeVar("Record", ModelOptions, Summary)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredModel:
+    folder: Path
+    model: Model
+    cpu: Cpu
+    goal: Goal
+    file_hashes: Mapping[str, str]
+    """The SHA-256 of each file that mcugen wrote, by its path in the folder. The tuning records may change."""
+    arena_bytes: int
+    stack_bytes: int
+    constant_bytes: int
+    estimated_code_bytes: int
+    needs_libm: bool
+    needs_fpu: bool
+
+    @property
+    def source_path(self) -> Path:
+        return self.folder / _SOURCE / self.model.source_name
+
+
+def files(compiled: CompiledModel) -> dict[str, bytes]:
+    """The whole folder, by relative path."""
+    model, library = compiled.model, compiled.library
+    sources = sorted(name for name in library.files if name.endswith((".c", ".S")))
+    languages = ["C", "ASM"] if any(name.endswith(".S") for name in sources) else ["C"]
+    build_script = render(
+        "model_folder/CMakeLists.txt.j2", name=model.name, sources=sources, languages=languages, library=library
+    )
+    graph = storage.dump(model.graph)
+    contents = {
+        **{name: text.encode() for name, text in library.files.items()},
+        "CMakeLists.txt": build_script.encode(),
+        ".gitattributes": b"# The manifest holds these files' hashes: Git must keep their line ends.\n* -text\n",
+        _STRUCTURE: graph.structure,
+        _CONSTANTS: graph.constants,
+        _VECTORS: storage.pack_arrays({f"input_{index}": x for index, x in enumerate(model.vectors.inputs)}),
+        **{f"{_SOURCE}/{name}": data for name, data in model.source_files.items()},
+    }
+    manifest = {
+        "version": VERSION,
+        "mcugen": version("mcugen"),
+        "name": model.name,
+        "model_id": model.model_id,
+        "cpu": compiled.cpu.name,
+        "goal": compiled.goal,
+        "source": model.source_name,
+        "options": asdict(replace(model.options, calibration=None, tuning_records=None)),
+        "quantization": asdict(model.summary),
+        "moved_inputs": model.moved_inputs,
+        "synthetic_vectors": model.vectors.synthetic,
+        "footprint": {key: getattr(library, key) for key in _FOOTPRINT},
+        "files": {name: _hash(data) for name, data in sorted(contents.items())},
+    }
+    return contents | {
+        TUNING_RECORDS: tuning_records.dump(model.tuned_variants),
+        MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n",
+    }
+
+
+def is_model_folder(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
+def check_writable(folder: Path) -> None:
+    """A model folder may replace only an empty folder, or one that holds nothing but mcugen's own unedited files."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    hint = "Choose another place with -o, or move what is there."
+    if not is_model_folder(folder):
+        raise InputError("folder-not-empty", f"{folder} exists, and is not an empty folder or a model folder.", hint)
+    stored = read(folder)
+    present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()}
+    added = sorted(present - {*stored.file_hashes, MANIFEST, TUNING_RECORDS})
+    if lost := added + [name for name in edited_files(stored) if name in present]:
+        raise InputError(
+            "folder-not-empty", f"Replacing {folder} would lose your changes: {', '.join(lost[:5])}.", hint
+        )
+
+
+def write(compiled: CompiledModel, folder: Path) -> None:
+    """The folder appears whole or not at all."""
+    check_writable(folder)
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".mcugen-", dir=folder.parent) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        for name, data in files(compiled).items():
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            (new / name).write_bytes(data)
+        if folder == Path.cwd():
+            # Renaming it would strand the user's shell in a deleted folder.
+            _replace_contents(folder, new)
+            return
+        try:
+            if folder.exists():
+                folder.rename(old)
+            new.rename(folder)
+        finally:
+            if old.exists() and not folder.exists():
+                old.rename(folder)
+
+
+def _replace_contents(folder: Path, new: Path) -> None:
+    for path in folder.iterdir():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for path in new.iterdir():
+        shutil.move(path, folder)
+
+
+def read(folder: Path) -> StoredModel:
+    """Refuses a damaged `meta/`, but not edited C: it is for `verify` to say whether that still computes the model."""
+    if not is_model_folder(folder):
+        raise InputError("not-a-model-folder", f"{folder} is not a model folder: it has no {MANIFEST}.", _MEND)
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        storage.check_version(manifest, VERSION, f"The model folder {folder}")
+        if not all(map(_stays_inside, [*manifest["files"], manifest["source"]])) or not is_valid_name(manifest["name"]):
+            raise ValueError("a name in it leaves the folder")
+        return StoredModel(
+            folder,
+            _read_model(folder, manifest),
+            CPUS[manifest["cpu"]],
+            Goal(manifest["goal"]),
+            manifest["files"],
+            **{key: manifest["footprint"][key] for key in _FOOTPRINT},
+        )
+    except storage.DAMAGE as error:
+        raise InputError("damaged-model-folder", f"{folder / MANIFEST} is damaged: {error!r}.", _MEND) from error
+
+
+def edited_files(stored: StoredModel) -> list[str]:
+    """The generated files that have changed or are gone."""
+    return [name for name, known in stored.file_hashes.items() if _intact_bytes(stored.folder / name, known) is None]
+
+
+def _read_model(folder: Path, manifest: Mapping[str, Any]) -> Model:
+    def intact(name: str) -> bytes:
+        data = _intact_bytes(folder / name, manifest["files"][name])
+        if data is None:
+            raise InputError("damaged-model-folder", f"{folder / name} is missing or has been changed.", _MEND)
+        return data
+
+    graph = storage.load(storage.StoredGraph(intact(_STRUCTURE), intact(_CONSTANTS)), str(folder / _STRUCTURE))
+    vectors = tuple(storage.unpack_arrays(intact(_VECTORS)).values())
+    sources = [name for name in manifest["files"] if name.startswith(f"{_SOURCE}/")]
+    options = _record(ModelOptions, manifest["options"])
+    records = folder / TUNING_RECORDS
+    return Model(
+        manifest["name"],
+        replace(options, optimize=options.optimize and Goal(options.optimize)),
+        graph,
+        manifest["model_id"],
+        manifest["source"],
+        {name.removeprefix(f"{_SOURCE}/"): intact(name) for name in sources},
+        Samples(vectors, synthetic=manifest["synthetic_vectors"]),
+        _record(Summary, manifest["quantization"]),
+        tuple(manifest["moved_inputs"]),
+        tuning_records.read(records) if records.exists() else {},
+    )
+
+
+def _record(kind: type[Record], values: Mapping[str, Any]) -> Record:
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return kind(**{field.name: frozen(values[field.name]) for field in fields(kind) if field.name in values})
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _intact_bytes(path: Path, known_hash: str) -> bytes | None:
+    data = path.read_bytes() if path.is_file() else None
+    return data if data is not None and _hash(data) == known_hash else None
+
+
+def _stays_inside(name: str) -> bool:
+    return not any(path.anchor or ".." in path.parts for path in (PurePosixPath(name), PureWindowsPath(name)))

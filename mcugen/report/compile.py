@@ -1,0 +1,87 @@
+"""A compiled model, as text and as JSON."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+
+from mcugen.graph import Tensor
+from mcugen.project.model import CompiledModel, Model
+from mcugen.quantize.options import Summary
+
+_PRECISIONS = {"weights": "int8 weights, float activations", "int16": "int16 activations, int8 weights"}
+
+
+def printable(name: str) -> str:
+    """A name from a model, without the control characters that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)
+
+
+def shape_text(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def precision_text(summary: Summary) -> str:
+    return _PRECISIONS.get(summary.precision, summary.precision)
+
+
+def model_json(compiled: CompiledModel) -> dict[str, object]:
+    model, library, summary = compiled.model, compiled.library, compiled.model.summary
+    return {
+        "name": model.name,
+        "model_id": model.model_id,
+        "cpu": compiled.cpu.name,
+        "optimize": compiled.goal.value,
+        "inputs": [_tensor_json(tensor) for tensor in model.graph.inputs],
+        "outputs": [_tensor_json(tensor) for tensor in model.graph.outputs],
+        "macs": sum(node.macs for node in model.graph.nodes),
+        "arena_bytes": library.arena_bytes,
+        "stack_bytes": library.stack_bytes,
+        "constant_bytes": library.constant_bytes,
+        "estimated_code_bytes": library.estimated_code_bytes,
+        "quantization": {
+            "precision": summary.precision,
+            "by_mcugen": summary.by_mcugen,
+            "calibration_samples": summary.calibration_samples,
+            "synthetic": summary.synthetic,
+            "float_layers": summary.float_layers,
+            "sqnr_db": summary.sqnr_db,
+            "sqnr_measured_on": summary.sqnr_samples or None,
+        },
+        "notes": summary.notes,
+        "warnings": summary.warnings,
+    }
+
+
+def _tensor_json(tensor: Tensor) -> dict[str, object]:
+    return {
+        "name": tensor.name,
+        "shape": tensor.shape,
+        "type": tensor.dtype.value,
+        "scale": tensor.scale,
+        "zero_point": tensor.zero_point,
+    }
+
+
+def model_text(compiled: CompiledModel) -> RenderableType:
+    """All but the warnings, which belong on stderr."""
+    model, library, summary = compiled.model, compiled.library, compiled.model.summary
+    facts = Table.grid(padding=(0, 2))
+    for row in _interface_rows(model):
+        facts.add_row(*row)
+    facts.add_row("  MACs", f"{sum(node.macs for node in model.graph.nodes):,}")
+    facts.add_row(
+        "  flash", f"{library.constant_bytes:,} bytes of constants, about {library.estimated_code_bytes:,} of code"
+    )
+    facts.add_row("  RAM", f"{library.arena_bytes:,} bytes of arena, at most {library.stack_bytes:,} of stack")
+    if summary.sqnr_db is not None:
+        facts.add_row("  error", f"{summary.sqnr_db:.1f} dB SQNR against float, on {summary.sqnr_samples}")
+    title = f"{model.name} for {compiled.cpu.name}: {precision_text(summary)}"
+    return Group(title, facts, *map(printable, summary.notes))
+
+
+def _interface_rows(model: Model) -> Iterator[tuple[str, str]]:
+    for side, tensors in (("input", model.graph.inputs), ("output", model.graph.outputs)):
+        for index, tensor in enumerate(tensors):
+            scale = f", scale {tensor.scale:.6g}, zero point {tensor.zero_point}" if tensor.quantization else ""
+            yield f"  {side} {index}", f"{printable(tensor.name)}: {tensor.dtype} {shape_text(tensor.shape)}{scale}"

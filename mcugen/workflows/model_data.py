@@ -1,0 +1,142 @@
+"""Between the source model's terms, in which users give and get values, and what the device stores.
+
+Every array here is [samples, *shape], and every list has one for each input or output.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mcugen import frontend, samples
+from mcugen.errors import InputError
+from mcugen.graph import Array, DType, Tensor
+from mcugen.project.model import Model
+from mcugen.project.model_folder import StoredModel
+from mcugen.project.model_options import ModelOptions
+from mcugen.quantize.options import Range
+from mcugen.reference import to_real, to_stored
+from mcugen.samples import InputSpec, SampleOptions, Samples
+
+
+def import_options(options: ModelOptions) -> frontend.ImportOptions:
+    return frontend.ImportOptions(input_shapes=options.input_shapes, states=options.states)
+
+
+def in_source_terms(model: Model, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Inputs or outputs, with the types that the source model gives them."""
+    return [
+        Tensor(tensor.name, tensor.shape, DType.FLOAT32) if model.summary.by_mcugen and tensor.quantization else tensor
+        for tensor in tensors
+    ]
+
+
+def read_for(inputs: Sequence[Tensor], moved: Sequence[int], path: Path, options: SampleOptions) -> Samples:
+    """`inputs` are in the source model's terms."""
+    specs = [InputSpec(x.name, x.shape, x.dtype.value, index in moved) for index, x in enumerate(inputs)]
+    found = samples.read(path, specs, options)
+    for tensor, values in zip(inputs, found.inputs, strict=True):
+        _check_storable(tensor, values, path)
+    return found
+
+
+def read_samples(model: Model, path: Path, options: SampleOptions | None = None) -> Samples:
+    """Options that are not set are those that the model was calibrated with."""
+    options = (options or SampleOptions()).over(model.options.sample_options)
+    return read_for(in_source_terms(model, model.graph.inputs), model.moved_inputs, path, options)
+
+
+def _is_real(values: Array, tensor: Tensor) -> bool:
+    return tensor.dtype is DType.FLOAT32 or (values.dtype.kind == "f" and tensor.quantization is not None)
+
+
+def _check_storable(tensor: Tensor, values: Array, path: Path) -> None:
+    if _is_real(values, tensor):
+        return
+    least, greatest = (0, 1) if tensor.dtype is DType.BOOL else tensor.dtype.limits
+    for row, sample in enumerate(values):
+        if (wrong := sample[(sample < least) | (sample > greatest) | (sample % 1 != 0)]).size:
+            raise InputError(
+                "sample-range",
+                f"{path}: sample {row} (from 0) has the value {wrong[0]}, but input {tensor.name!r} is {tensor.dtype}.",
+                "Integers are taken as stored. Save real values as floats, to have them quantized."
+                if tensor.quantization
+                else f"Give whole numbers from {least} to {greatest}.",
+            )
+
+
+def as_stored(tensors: Sequence[Tensor], given: Samples) -> list[Array]:
+    """`tensors` are in the source model's terms."""
+    return [
+        to_stored(values, tensor) if _is_real(values, tensor) else np.asarray(values, tensor.dtype.value)
+        for tensor, values in zip(tensors, given.inputs, strict=True)
+    ]
+
+
+def to_device(model: Model, given: Samples) -> list[Array]:
+    inputs = model.graph.inputs
+    source_values = as_stored(in_source_terms(model, inputs), given)
+    return list(map(to_stored, source_values, inputs)) if model.summary.by_mcugen else source_values
+
+
+def from_device(model: Model, outputs: Sequence[Array]) -> list[Array]:
+    return [
+        to_real(values, tensor) if model.summary.by_mcugen and tensor.quantization else values
+        for tensor, values in zip(model.graph.outputs, outputs, strict=True)
+    ]
+
+
+def in_real_units(model: Model, outputs: Sequence[Array]) -> list[Array]:
+    """From the source model's terms. Integers without a scale, such as class numbers, stay integers."""
+    return [
+        to_real(values, tensor) if tensor.quantization else values
+        for tensor, values in zip(in_source_terms(model, model.graph.outputs), outputs, strict=True)
+    ]
+
+
+def source_outputs(stored: StoredModel, given: Samples) -> list[Array]:
+    """What the source model gives in its own runtime. A ToolError says that the runtime is not installed."""
+    model = stored.model
+    runtime = frontend.source_runtime(stored.source_path, import_options(model.options))
+    inputs = as_stored(in_source_terms(model, model.graph.inputs), given)
+    for index in model.moved_inputs:
+        inputs[index] = np.moveaxis(inputs[index], -1, 2)
+    runtime.reset()
+    rows = [runtime.run([np.array(values[row], order="C") for values in inputs]) for row in range(given.count)]
+    return [
+        np.stack(column).reshape(given.count, *tensor.shape)
+        for tensor, column in zip(model.graph.outputs, zip(*rows, strict=True), strict=True)
+    ]
+
+
+def sample_warnings(model: Model, given: Samples) -> list[str]:
+    warnings = []
+    for index, (tensor, values) in enumerate(zip(model.graph.inputs, given.inputs, strict=True)):
+        if not (bounds := _known_range(model, index, values)):
+            continue
+        low, high = bounds
+        margin = (high - low) / 255
+        lows, highs = (extreme(values, axis=tuple(range(1, values.ndim))) for extreme in (np.min, np.max))
+        if outside := np.count_nonzero((lows < low - margin) | (highs > high + margin)):
+            warnings.append(
+                f"{outside} of {given.count} samples fall outside the calibrated range of input {tensor.name!r}: they "
+                f"span {lows.min():.4g} to {highs.max():.4g}, and it is {low:.4g} to {high:.4g}. Such values may be "
+                "clipped. Check their scaling, or calibrate on samples like them."
+            )
+    classes = model.graph.outputs[0].count
+    if given.class_names and len(given.class_names) != max(classes, 2) and model.graph.outputs[0].dtype.itemsize != 8:
+        warnings.append(
+            f"The labels are {len(given.class_names)} names, numbered in sorted order, but the model gives {classes} "
+            "scores, so the numbers may not be the model's. Use class numbers as labels."
+        )
+    return warnings
+
+
+def _known_range(model: Model, index: int, values: Array) -> Range | None:
+    tensor = model.graph.inputs[index]
+    if model.summary.input_ranges:
+        return model.summary.input_ranges[index]
+    if tensor.quantization and values.dtype.kind == "f":
+        low, high = to_real(tensor.dtype.limits, tensor)
+        return float(low), float(high)
+    return None
