@@ -131,7 +131,11 @@ class FunctionBuilder:
         branch = self._blocks[-1].pop()
         with self._block() as body:
             yield
-        self.emit(tirx.IfThenElse(branch.condition, branch.then_case, _sequence(body)))
+        decided = known(branch.condition)
+        if decided is None:
+            self.emit(tirx.IfThenElse(branch.condition, branch.then_case, _sequence(body)))
+        else:
+            self.emit(branch.then_case if decided else _sequence(body))
 
     def emit(self, statement: Any) -> None:
         self._blocks[-1].append(statement)

@@ -1,0 +1,1 @@
+"""What each instruction set does best with the loop nests of `kernels`. `portable` is always there, and exact."""

@@ -1,0 +1,39 @@
+"""The variants of each hot layer that a CPU can run, the likely best first. The portable one is always there."""
+
+from collections.abc import Callable
+from functools import partial
+
+from mcugen.backend.isa.dsp import depthwise as dsp_depthwise
+from mcugen.backend.isa.dsp import depthwise_3x3 as dsp_depthwise_3x3
+from mcugen.backend.isa.dsp import matmul as dsp_matmul
+from mcugen.backend.isa.engine import Engine, Product
+from mcugen.backend.isa.portable import depthwise as portable_depthwise
+from mcugen.backend.isa.portable.matmul import PortableEngine
+from mcugen.backend.isa.sums import analyse
+from mcugen.backend.kernel import KernelBuilder
+from mcugen.backend.windows import Sweep
+from mcugen.graph.operators import Clamp
+from mcugen.targets.cpus import Isa
+
+_HAS_DSP = (Isa.DSP, Isa.HELIUM)
+
+Engines = dict[str, Callable[[], Engine]]
+DepthwiseKernels = dict[str, Callable[[], None]]
+
+
+def engines(b: KernelBuilder, product: Product) -> Engines:
+    found: Engines = {}
+    if b.cpu.isa in _HAS_DSP and (sums := analyse(b.node, product.clamp)):
+        for pixels, channels in dsp_matmul.tiles(product):
+            found[f"dsp_{pixels}x{channels}"] = partial(dsp_matmul.DspEngine, b, product, sums, pixels, channels)
+    return found | {"portable": partial(PortableEngine, b, product)}
+
+
+def depthwise_kernels(b: KernelBuilder, sweep: Sweep, clamp: Clamp) -> DepthwiseKernels:
+    found: DepthwiseKernels = {}
+    if b.cpu.isa in _HAS_DSP and (sums := analyse(b.node, clamp)):
+        if dsp_depthwise_3x3.suits(sweep):
+            found["dsp_3x3"] = partial(dsp_depthwise_3x3.emit, b, sweep, sums)
+        if sweep.output_channels >= dsp_depthwise.LANES:
+            found["dsp_taps"] = partial(dsp_depthwise.emit, b, sweep, sums)
+    return found | {"portable": partial(portable_depthwise.emit, b, sweep, clamp)}

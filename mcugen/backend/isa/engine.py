@@ -1,0 +1,118 @@
+"""What a convolution's loop nest asks of an instruction set: to multiply a tile of patches by the weights."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcugen.backend.kernel import KernelBuilder
+from mcugen.backend.tir.expressions import Expr
+from mcugen.backend.tir.function import Buffer
+from mcugen.graph import Array, DType, Node
+from mcugen.graph.operators import Clamp
+
+
+@dataclass(frozen=True)
+class Product:
+    """A Conv or a Dense as a matrix product. A pixel's patch is `runs` stretches of the input, of equal length."""
+
+    node: Node
+    clamp: Clamp
+    pixels: int
+    groups: int
+    runs: int
+    is_contiguous: bool
+    """Whether the patches are the input as it lies: one run each, one after the other."""
+
+    @property
+    def channels(self) -> int:
+        """The output channels of one group."""
+        return self.node.inputs[1].shape[0] // self.groups
+
+    @property
+    def depth(self) -> int:
+        """The length of a patch."""
+        weights = self.node.inputs[1]
+        return weights.count // weights.shape[0]
+
+    @property
+    def run_length(self) -> int:
+        return self.depth // self.runs
+
+    @property
+    def output_pitch(self) -> int:
+        return self.node.inputs[1].shape[0]
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.inputs[0].dtype
+
+
+class Engine(ABC):
+    """Holds the patches of up to `pixels` pixels, each in a slot, and computes all of a group's channels for them."""
+
+    pixels: int
+    rereads_input = False
+    """Whether `multiply_contiguous` still reads the input after it has begun to write."""
+
+    def __init__(self, b: KernelBuilder, product: Product) -> None:
+        self.b = b
+        self.product = product
+
+    @abstractmethod
+    def take(self, slot: Expr, run: Expr, source: Buffer, count: int = 1, pitch: int = 0) -> None:
+        """Reads `count` runs, `pitch` elements apart, as the slot's runs from `run` on."""
+
+    @abstractmethod
+    def multiply(self, slot: Expr, count: int, group: Expr, y: Buffer) -> None:
+        """Computes `count` pixels from `slot` on. `y` starts at the group's first channel of the first of them."""
+
+    def multiply_contiguous(self, x: Buffer, count: int, y: Buffer) -> None:
+        for slot in range(count):
+            self.take(slot, 0, x.after(slot * self.product.depth))
+        self.multiply(0, count, 0, y)
+
+
+class PlainEngine(Engine):
+    """An engine whose patches are plain rows of the input's type, so that contiguous ones need no copy."""
+
+    rereads_input = True
+
+    def __init__(self, b: KernelBuilder, product: Product, pixels: int) -> None:
+        super().__init__(b, product)
+        self.pixels = min(pixels, product.pixels)
+        if not product.is_contiguous:
+            self._patches = b.scratch("patches", self.pixels * product.depth, product.dtype)
+
+    @abstractmethod
+    def multiply_rows(self, patches: Buffer, count: int, group: Expr, y: Buffer) -> None:
+        """As `multiply`, for patches that lie `product.depth` elements apart."""
+
+    def take(self, slot: Expr, run: Expr, source: Buffer, count: int = 1, pitch: int = 0) -> None:
+        length = self.product.run_length
+        patch = self._patches.after(slot * self.product.depth + run * length)
+        with self.b.loop("run", count) as index:
+            copy(self.b, patch.after(index * length), source.after(index * pitch), length)
+
+    def multiply(self, slot: Expr, count: int, group: Expr, y: Buffer) -> None:
+        self.multiply_rows(self._patches.after(slot * self.product.depth), count, group, y)
+
+    def multiply_contiguous(self, x: Buffer, count: int, y: Buffer) -> None:
+        self.multiply_rows(x, count, 0, y)
+
+
+def copy(b: KernelBuilder, target: Buffer, source: Buffer, count: Expr) -> None:
+    if isinstance(count, int) and count <= 4:
+        for index in range(count):
+            target[index] = source[index]
+    else:
+        b.call("copy_bytes", target.address(), source.address(), count * target.dtype.itemsize)
+
+
+def words(*parts: Array | list[int]) -> Array:
+    """Lays arrays end to end as little-endian words, each padded to a whole word. A list holds whole words."""
+    chunks = [
+        np.array([value & 0xFFFFFFFF for value in part], "<u4").tobytes() if isinstance(part, list) else part.tobytes()
+        for part in parts
+    ]
+    return np.frombuffer(b"".join(chunk + bytes(-len(chunk) % 4) for chunk in chunks), "<u4")

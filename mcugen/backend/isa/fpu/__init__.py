@@ -1,0 +1,1 @@
+"""Float micro-kernels for the scalar floating-point unit of Cortex-M."""

@@ -1,0 +1,1 @@
+"""Plain C for any compiler and any type."""

@@ -1,0 +1,45 @@
+"""Multiplies patches by weights in plain C, with a small tile of sums in registers."""
+
+from mcugen.backend.isa.engine import PlainEngine, Product
+from mcugen.backend.isa.portable.channels import Channels
+from mcugen.backend.kernel import KernelBuilder
+from mcugen.backend.library import Goal
+from mcugen.backend.tir.expressions import Expr
+from mcugen.backend.tir.function import Buffer
+from mcugen.backend.windows import each_block
+
+_PIXELS = 2
+_SUMS = 4
+
+
+class PortableEngine(PlainEngine):
+    def __init__(self, b: KernelBuilder, product: Product) -> None:
+        super().__init__(b, product, 1 if b.goal is Goal.FLASH else _PIXELS)
+        self._channels = Channels(b, product.clamp, folds_zero_point=True)
+        # A microcontroller's compiler unrolls nothing by itself; a larger one vectorizes a plain loop best.
+        self._unroll = 4 if b.cpu.flags and b.goal is not Goal.FLASH else 1
+
+    def multiply_rows(self, patches: Buffer, count: int, group: Expr, y: Buffer) -> None:
+        b, product = self.b, self.product
+        patches = b.pointer("patch", patches.dtype, patches.address())
+        y = b.pointer("out", y.dtype, y.address())
+        for first, width in each_block(b, "block", product.channels, _SUMS // count):
+            self._tile(patches, count, group * product.channels + first, width, y.after(first))
+
+    def _tile(self, patches: Buffer, count: int, channel: Expr, width: int, y: Buffer) -> None:
+        b, channels, depth = self.b, self._channels, self.product.depth
+        weights = b.pointer("weights", b.input(1).dtype, b.input(1).address(channel * depth))
+        sums = {
+            (pixel, lane): b.variable(f"sum{pixel}{lane}", channels.sum_type, channels.start(channel + lane))
+            for pixel in range(count)
+            for lane in range(width)
+        }
+        for start, steps in each_block(b, "k", depth, self._unroll):
+            for k in (start + step for step in range(steps)):
+                values = [b.let("value", channels.factor(patches[k + pixel * depth])) for pixel in range(count)]
+                for lane in range(width):
+                    weight = b.let("weight", channels.factor(weights[k + lane * depth]))
+                    for pixel, value in enumerate(values):
+                        sums[pixel, lane].add(channels.product(value, weight))
+        for (pixel, lane), total in sums.items():
+            y[pixel * self.product.output_pitch + lane] = channels.finish(total.value, channel + lane)

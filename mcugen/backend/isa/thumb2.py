@@ -1,0 +1,83 @@
+"""Idioms that the Thumb-2 micro-kernels share."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from mcugen.backend.assembly import Listing
+
+REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
+_MOST_IMMEDIATE = 4095
+
+
+def in_order(registers: Sequence[str]) -> list[str]:
+    """As a register list must name them."""
+    return sorted(registers, key=REGISTERS.index)
+
+
+def set_constant(asm: Listing, register: str, value: int) -> None:
+    value &= 0xFFFFFFFF
+    if value >= 0xFFFFFF00:
+        asm("mvn", register, value ^ 0xFFFFFFFF)
+        return
+    asm("movw", register, value & 0xFFFF)
+    if value >> 16:
+        asm("movt", register, value >> 16)
+
+
+def add_constant(asm: Listing, target: str, source: str, value: int) -> None:
+    """Needs no other register, and leaves the flags."""
+    mnemonic, left = ("add" if value >= 0 else "sub"), abs(value)
+    while left > _MOST_IMMEDIATE:
+        top_byte = left & (0xFF << (left.bit_length() - 8))
+        asm(mnemonic, target, source, top_byte)
+        source, left = target, left - top_byte
+    if left:
+        asm(f"{mnemonic}w", target, source, left)
+    elif source != target:
+        asm("mov", target, source)
+
+
+@contextmanager
+def repeat(asm: Listing, count: int, counter: str) -> Iterator[None]:
+    """Runs the body `count` times, which must be once at least."""
+    if count > 1:
+        set_constant(asm, counter, count)
+    with asm.loop(count > 1):
+        yield
+        if count > 1:
+            asm("subs", counter, counter, 1)
+
+
+@contextmanager
+def frame(asm: Listing, used: Sequence[str], local_words: int = 0) -> Iterator[int]:
+    """Saves those of `used` that belong to the caller, makes room for locals, and returns at the end.
+
+    Yields the bytes of stack. A micro-kernel calls nothing, so the stack need only be aligned to words.
+    """
+    saved = [register for register in REGISTERS[4:12] if register in used]
+    pushes = bool(saved) or "lr" in used
+    if pushes:
+        asm("push", [*saved, "lr"])
+    if local_words:
+        asm("sub", "sp", "sp", 4 * local_words)
+    yield 4 * (len(saved) + pushes + local_words)
+    if local_words:
+        asm("add", "sp", "sp", 4 * local_words)
+    if pushes:
+        asm("pop", [*saved, "pc"])
+    else:
+        asm("bx", "lr")
+
+
+def saturate(asm: Listing, value: str, shift: int | str, bounds: tuple[int, int]) -> None:
+    """Shifts right by a number or by a register's low byte, and clamps to bounds within int8."""
+    if isinstance(shift, str):
+        asm("asr", value, value, shift)
+    low, high = bounds
+    operation = ("usat", value, 7) if low == 0 else ("ssat", value, 8)
+    asm(*operation, f"{value}, asr #{shift}" if isinstance(shift, int) and shift else value)
+    for bound, condition, is_done in ((low, "lt", low in (-128, 0)), (high, "gt", high == 127)):
+        if not is_done:
+            asm("cmp", value, bound)
+            asm("it", condition)
+            asm(f"mov{condition}", value, bound)

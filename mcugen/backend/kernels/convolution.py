@@ -1,0 +1,105 @@
+"""Conv and Dense: tiles of pixels, whose patches an engine multiplies by the weights."""
+
+from collections.abc import Callable
+
+from mcugen.backend.isa import catalogue
+from mcugen.backend.isa.engine import Engine, Product
+from mcugen.backend.kernel import KernelBuilder
+from mcugen.backend.kernels.patches import Gatherer, count_runs
+from mcugen.backend.tir.expressions import Expr, equal, known, quotient, remainder
+from mcugen.backend.windows import Sweep, each_pixel
+from mcugen.graph import DType
+from mcugen.graph.operators import Conv, Dense, Window
+
+
+def emit_dense(b: KernelBuilder) -> None:
+    node = b.node
+    assert isinstance(node.operator, Dense)
+    pixels = node.output.count // node.inputs[1].shape[0]
+    engine = _engine(b, Product(node, node.operator.clamp, pixels, groups=1, runs=1, is_contiguous=True))
+    _contiguous(b, engine, 0, pixels, 1)
+
+
+def emit_conv(b: KernelBuilder) -> None:
+    node, conv = b.node, b.node.operator
+    assert isinstance(conv, Conv)
+    sweep = Sweep.of(node, conv.window)
+    if conv.groups == node.inputs[0].shape[3] == sweep.output_channels > 1:
+        kernels = catalogue.depthwise_kernels(b, sweep, conv.clamp)
+        kernels[b.choose(list(kernels))]()
+        return
+    is_contiguous = conv.groups == 1 and _has_contiguous_patches(sweep)
+    runs = 1 if is_contiguous else count_runs(sweep, conv.groups)
+    engine = _engine(b, Product(node, conv.clamp, sweep.pixels, conv.groups, runs, is_contiguous))
+    if not is_contiguous:
+        _gathered(b, sweep, engine)
+    elif conv.window == Window((1, 1)) and sweep.images == 1:
+        _contiguous(b, engine, *b.rows(conv.window), sweep.columns.outputs)
+    else:
+        _contiguous(b, engine, 0, sweep.pixels, 1)
+
+
+def _has_contiguous_patches(sweep: Sweep) -> bool:
+    axes = (sweep.rows, sweep.columns)
+    if any(axis.is_padded for axis in axes):
+        return False
+    is_pointwise = all(axis.taps == 1 and axis.outputs == axis.size for axis in axes)
+    return is_pointwise or all(axis.taps == axis.size for axis in axes)
+
+
+def _engine(b: KernelBuilder, product: Product) -> Engine:
+    engines = catalogue.engines(b, product)
+    return engines[b.choose(list(engines))]()
+
+
+def _contiguous(b: KernelBuilder, engine: Engine, first_row: Expr, end_row: Expr, width: int) -> None:
+    product, x, y = engine.product, b.input(), b.output()
+    depth, channels, tile_pixels = product.depth, product.channels, engine.pixels
+    first, count = b.let("first", first_row * width), b.let("count", (end_row - first_row) * width)
+
+    def multiply(pixel: Expr, pixels: int) -> None:
+        engine.multiply_contiguous(x.after(pixel * depth), pixels, y.after(pixel * channels))
+
+    with b.loop("tile", quotient(count, tile_pixels)) as tile:
+        multiply(b.let("pixel", first + tile * tile_pixels), tile_pixels)
+    left = _pixels_left(count, width, tile_pixels)
+    _tail(b, left, lambda index, pixels: multiply(first + count - left + index, pixels))
+    read, written = depth * x.dtype.itemsize, channels * y.dtype.itemsize
+    ahead = tile_pixels * written * engine.rereads_input
+    b.allow_overlap(0, ahead + max(written - read, 0) * (product.pixels - 1))
+
+
+def _gathered(b: KernelBuilder, sweep: Sweep, engine: Engine) -> None:
+    product, gatherer = engine.product, Gatherer(b, sweep, engine)
+    pitch, width = product.output_pitch, sweep.columns.outputs
+    first_row, end_row = sweep.output_rows(b)
+    with b.loop("group", product.groups) as group:
+        y = b.output().after(group * product.channels)
+        slot = b.variable("slot", DType.INT32, 0)
+        with each_pixel(b, sweep) as place:
+            gatherer.gather(place, group, slot.value)
+            slot.add(1)
+            with b.when(equal(slot.value, engine.pixels)):
+                engine.multiply(0, engine.pixels, group, y.after(place.output - (engine.pixels - 1) * pitch))
+                slot.set(0)
+        end = ((sweep.images - 1) * sweep.rows.outputs + end_row) * width
+        left = _pixels_left(end - first_row * width, width, engine.pixels)
+        _tail(
+            b, left, lambda index, pixels: engine.multiply(index, pixels, group, y.after((end - left + index) * pitch))
+        )
+    if product.groups == 1:
+        b.allow_overlap(0, sweep.lead(0))
+
+
+def _pixels_left(count: Expr, width: int, tile_pixels: int) -> Expr:
+    return remainder(count, tile_pixels) if width % tile_pixels else 0
+
+
+def _tail(b: KernelBuilder, left: Expr, multiply: Callable[[Expr, int], None]) -> None:
+    """The pixels after the last whole tile: together where their number is known, else one by one."""
+    count = known(left)
+    if count is None:
+        with b.loop("rest", left) as index:
+            multiply(index, 1)
+    elif count:
+        multiply(0, count)

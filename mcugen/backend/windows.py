@@ -1,0 +1,180 @@
+"""The geometry of a window that slides over an NHWC image."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcugen.backend.kernel import KernelBuilder
+from mcugen.backend.tir.expressions import Expr, maximum, minimum, quotient
+from mcugen.graph import Array, Node
+from mcugen.graph.operators import Window
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The height or the width of the input, as the window moves along it."""
+
+    size: int
+    pitch: int
+    """Elements from one position to the next."""
+    outputs: int
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+
+    @property
+    def reach(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    @property
+    def overhangs(self) -> bool:
+        """Whether a window ever reaches past the end."""
+        return (self.outputs - 1) * self.stride - self.before + self.reach > self.size
+
+    @property
+    def is_padded(self) -> bool:
+        return self.before > 0 or self.overhangs
+
+    def origin(self, output: Expr) -> Expr:
+        """Where the first tap lies, which may be in the padding."""
+        return output * self.stride - self.before
+
+    def inside(self, position: Expr, reach: int = 1) -> list[Expr]:
+        """The conditions for `reach` positions from this one to lie in the input."""
+        return [position >= 0] * (self.before > 0) + [position <= self.size - reach] * self.overhangs
+
+    def taps_inside(self, origin: Expr) -> tuple[Expr, Expr]:
+        """The first tap that lies in the input, and the one after the last. Either may be the greater."""
+        first = quotient(maximum(self.dilation - 1 - origin, 0), self.dilation) if self.before else 0
+        room = quotient(self.size + self.dilation - 1 - origin, self.dilation)
+        return first, minimum(room, self.taps) if self.overhangs else self.taps
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A window's way over a layer's input."""
+
+    window: Window
+    images: int
+    rows: Axis
+    columns: Axis
+    output_channels: int
+    input_itemsize: int
+    output_itemsize: int
+
+    @classmethod
+    def of(cls, node: Node, window: Window) -> "Sweep":
+        x, y = node.inputs[0], node.output
+        images, _, width, channels = x.shape
+        rows, columns = (
+            Axis(
+                size=x.shape[1 + axis],
+                pitch=pitch,
+                outputs=y.shape[1 + axis],
+                taps=window.size[axis],
+                stride=window.stride[axis],
+                dilation=window.dilation[axis],
+                before=window.padding[axis][0],
+            )
+            for axis, pitch in enumerate((width * channels, channels))
+        )
+        return cls(window, images, rows, columns, y.shape[3], x.dtype.itemsize, y.dtype.itemsize)
+
+    @property
+    def pixels(self) -> int:
+        return self.images * self.rows.outputs * self.columns.outputs
+
+    @property
+    def tap_offsets(self) -> Array:
+        """Elements from the window's corner to each tap."""
+        down, across = (np.arange(axis.taps) * axis.dilation * axis.pitch for axis in (self.rows, self.columns))
+        return np.add.outer(down, across).ravel()
+
+    def output_rows(self, b: KernelBuilder) -> tuple[Expr, Expr]:
+        return b.rows(self.window) if self.images == 1 else (0, self.rows.outputs)
+
+    def lead(self, pixels_ahead: int) -> int:
+        """For `allow_overlap`, if a kernel writes at most this many pixels from one whose input it still needs."""
+        rows, columns = (
+            np.maximum(axis.origin(np.arange(axis.outputs)), 0) * axis.pitch for axis in (self.rows, self.columns)
+        )
+        images = np.arange(self.images) * self.rows.size * self.rows.pitch
+        starts = (images[:, None, None] + rows[:, None] + columns).ravel() * self.input_itemsize
+        still_needed = np.minimum.accumulate(starts[::-1])[::-1]
+        written = np.minimum(np.arange(self.pixels) + pixels_ahead, self.pixels)
+        return max(int((written * self.output_channels * self.output_itemsize - still_needed).max()), 0)
+
+
+@dataclass(frozen=True)
+class Place:
+    """One position of the window."""
+
+    top: Expr
+    left: Expr
+    corner: Expr
+    """The input's index at (top, left), which may be outside the image."""
+    output: Expr
+    """The output's index."""
+
+
+@contextmanager
+def each_row(b: KernelBuilder, sweep: Sweep) -> Iterator[Place]:
+    """Loops over the output's rows. The place's corner is in the input's column 0."""
+    first, end = sweep.output_rows(b)
+    rows = sweep.rows
+    with b.loop("image", sweep.images) as image, b.loop("row", end, start=first) as row:
+        top = b.let("top", rows.origin(row))
+        output = (image * rows.outputs + row) * (sweep.columns.outputs * sweep.output_channels)
+        yield Place(top, 0, (image * rows.size + top) * rows.pitch, output)
+
+
+@contextmanager
+def each_pixel(b: KernelBuilder, sweep: Sweep) -> Iterator[Place]:
+    with each_row(b, sweep) as row, b.loop("column", sweep.columns.outputs) as column:
+        left = b.let("left", sweep.columns.origin(column))
+        corner = b.let("corner", row.corner + left * sweep.columns.pitch)
+        yield Place(row.top, left, corner, row.output + column * sweep.output_channels)
+
+
+@dataclass(frozen=True)
+class Taps:
+    """The taps of one place that lie inside the image."""
+
+    sweep: Sweep
+    corner: Expr
+    rows: tuple[Expr, Expr]
+    columns: tuple[Expr, Expr]
+
+    @classmethod
+    def at(cls, b: KernelBuilder, sweep: Sweep, place: Place) -> "Taps":
+        (top, bottom), (left, right) = sweep.rows.taps_inside(place.top), sweep.columns.taps_inside(place.left)
+        rows = b.let("first_ky", top), b.let("end_ky", bottom)
+        return cls(sweep, place.corner, rows, (b.let("first_kx", left), b.let("end_kx", right)))
+
+    @property
+    def count(self) -> Expr:
+        return (self.rows[1] - self.rows[0]) * (self.columns[1] - self.columns[0])
+
+    @contextmanager
+    def each(self, b: KernelBuilder) -> Iterator[tuple[Expr, Expr]]:
+        """Yields the tap's number in the whole window, and the input's index."""
+        rows, columns = self.sweep.rows, self.sweep.columns
+        with (
+            b.loop("ky", self.rows[1], start=self.rows[0]) as ky,
+            b.loop("kx", self.columns[1], start=self.columns[0]) as kx,
+        ):
+            offset = ky * (rows.dilation * rows.pitch) + kx * (columns.dilation * columns.pitch)
+            yield ky * columns.taps + kx, self.corner + offset
+
+
+def each_block(b: KernelBuilder, name: str, count: int, width: int) -> Iterator[tuple[Expr, int]]:
+    """Covers `count` items with blocks of `width`, then with one of the rest. Yields each one's start and width."""
+    whole, rest = divmod(count, width)
+    if whole:
+        with b.loop(name, whole) as index:
+            yield index * width, width
+    if rest:
+        yield whole * width, rest

@@ -1,0 +1,71 @@
+"""Seeded random layers against the reference. Many share a graph, so that one build tests them all."""
+
+import pytest
+
+from mcugen.graph.operators import AveragePool, MaxPool, Window
+from tests.support.c_library import assert_matches_reference
+from tests.support.networks import Network
+
+LAYERS_PER_GRAPH = 10
+TARGETS = [
+    *(("host", precision) for precision in ("int8", "int16", "float", "weights")),
+    *(("cortex-m4", precision) for precision in ("int8", "float", "weights")),
+    ("cortex-m55", "int8"),
+    ("cortex-m0plus", "int8"),
+]
+
+
+def image(net, channels):
+    height, width = net.pick((1, 1), (9, 1), (1, 11), (5, 4), (7, 9), (3, 21), (6, 6))
+    return net.input(net.pick(1, 1, 1, 2), height, width, channels)
+
+
+def convolution(net):
+    groups = net.pick(1, 1, 1, 1, 2, 3)
+    x = image(net, groups * net.pick(1, 1, 2, 3, 4, 5, 8, 16, 19))
+    channels = groups * net.pick(1, 2, 3, 4, 6, 8, 9, 17)
+    return net.conv(x, channels, net.any_window(x), groups, net.any_clamp(), per_channel=net.pick(True, True, False))
+
+
+def pointwise(net):
+    x = image(net, net.pick(1, 3, 4, 8, 18, 33, 64, 70, 131))
+    return net.conv(x, net.pick(1, 2, 5, 7, 8, 16, 22), clamp=net.any_clamp(), per_channel=net.pick(True, False))
+
+
+def dense(net):
+    x = net.input(net.pick(1, 1, 1, 2, 5), net.pick(1, 2, 7, 16, 35, 64, 130, 257, 3001))
+    return net.dense(x, net.pick(1, 2, 3, 6, 10, 13, 32), net.any_clamp(), per_channel=net.pick(True, False))
+
+
+def depthwise(net):
+    x = image(net, net.pick(2, 3, 4, 6, 8, 13, 20))
+    return net.depthwise(x, net.any_window(x), clamp=net.any_clamp(), per_channel=net.pick(True, True, False))
+
+
+def depthwise_3x3(net):
+    x = net.input(1, net.pick(3, 4, 7), net.pick(3, 4, 5, 12, 29, 48), net.pick(2, 5, 8, 19))
+    stride = net.pick(1, 2), net.pick(1, 1, 2)
+    padding = tuple(net.pick((1, 1), (1, 1), (0, 1), (0, 0), (2, 0)) for _ in stride)
+    return net.depthwise(x, Window((3, 3), stride, padding=padding), clamp=net.any_clamp())
+
+
+def pool(net):
+    x = image(net, net.pick(1, 3, 4, 8, 18))
+    window, clamp = net.any_window(x, dilates=False), net.any_clamp()
+    return net.pool(x, net.pick(MaxPool(window, clamp), AveragePool(window, clamp), AveragePool(window, clamp, True)))
+
+
+def addition(net):
+    x = image(net, net.pick(1, 5, 16, 40))
+    return net.add(x, net.input(*x.shape), net.any_clamp())
+
+
+@pytest.mark.parametrize(("cpu", "precision"), TARGETS)
+@pytest.mark.parametrize("layer", [convolution, pointwise, dense, depthwise, depthwise_3x3, pool, addition])
+def test_random_layers_equal_the_reference(layer, cpu, precision):
+    check(layer, cpu, precision, seed=TARGETS.index((cpu, precision)))
+
+
+def check(layer, cpu, precision, seed):
+    net = Network(seed, precision)
+    assert_matches_reference(net.graph(*(layer(net) for _ in range(LAYERS_PER_GRAPH))), cpu)
