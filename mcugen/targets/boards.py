@@ -73,7 +73,7 @@ def board_for(cpu: Cpu) -> Board:
 
 @cache
 def _boards_by_name() -> dict[str, Board]:
-    boards = {}
+    boards: dict[str, Board] = {}
     for board in all_boards():
         boards |= dict.fromkeys((board.name, *board.aliases), board)
         if zephyr := board.zephyr:

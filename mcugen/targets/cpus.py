@@ -40,6 +40,7 @@ CPUS = {
         Cpu("cortex-m33", Isa.DSP, True, _arm("cortex-m33", "fpv5-sp-d16")),
         Cpu("cortex-m33+nodsp", Isa.PORTABLE, flags=_arm("cortex-m33+nodsp+nofp")),
         Cpu("cortex-m55", Isa.HELIUM, True, ("-mcpu=cortex-m55", "-mthumb", "-mfloat-abi=hard")),
-        Cpu("rv32imc", Isa.PORTABLE, flags=("-march=rv32imc_zicsr", "-mabi=ilp32")),
+        # The older specification has the CSR instructions in the base set. Naming `zicsr` loses GCC its libraries.
+        Cpu("rv32imc", Isa.PORTABLE, flags=("-march=rv32imc", "-misa-spec=2.2", "-mabi=ilp32")),
     )
 }

@@ -20,20 +20,19 @@ uint32_t mcugen_frame_number(const uint8_t *bytes, size_t count) {
   return value;
 }
 
-static mcugen_frame_state_t finish_frame(mcugen_parser_t *parser) {
+static bool finish_frame(mcugen_parser_t *parser) {
   const size_t received = parser->received;
   const bool damaged = parser->damaged || parser->escaped;
   parser->received = 0;
   parser->escaped = parser->damaged = false;
 
-  if (received == 0 && !damaged) return MCUGEN_FRAME_PENDING;
-  if (damaged || received <= MCUGEN_CRC_BYTES) return MCUGEN_FRAME_DAMAGED;
+  if (damaged || received <= MCUGEN_CRC_BYTES) return false;
   parser->payload_bytes = received - MCUGEN_CRC_BYTES;
   const uint32_t sent_crc = mcugen_frame_number(parser->bytes + parser->payload_bytes, MCUGEN_CRC_BYTES);
-  return sent_crc == update_crc(0, parser->bytes, parser->payload_bytes) ? MCUGEN_FRAME_COMPLETE : MCUGEN_FRAME_DAMAGED;
+  return sent_crc == update_crc(0, parser->bytes, parser->payload_bytes);
 }
 
-mcugen_frame_state_t mcugen_frame_parse(mcugen_parser_t *parser, uint8_t byte) {
+bool mcugen_frame_parse(mcugen_parser_t *parser, uint8_t byte) {
   if (byte == END) return finish_frame(parser);
   if (parser->escaped) {
     parser->escaped = false;
@@ -41,14 +40,14 @@ mcugen_frame_state_t mcugen_frame_parse(mcugen_parser_t *parser, uint8_t byte) {
     byte = byte == ESCAPED_END ? END : ESCAPE;
   } else if (byte == ESCAPE) {
     parser->escaped = true;
-    return MCUGEN_FRAME_PENDING;
+    return false;
   }
   if (parser->received < sizeof parser->bytes) {
     parser->bytes[parser->received++] = byte;
   } else {
     parser->damaged = true;
   }
-  return MCUGEN_FRAME_PENDING;
+  return false;
 }
 
 mcugen_writer_t mcugen_frame_begin(void) {

@@ -20,10 +20,8 @@ typedef struct {
   uint8_t bytes[MCUGEN_MAX_PAYLOAD_BYTES + MCUGEN_CRC_BYTES];
 } mcugen_parser_t;
 
-typedef enum { MCUGEN_FRAME_PENDING, MCUGEN_FRAME_COMPLETE, MCUGEN_FRAME_DAMAGED } mcugen_frame_state_t;
-
-/* After MCUGEN_FRAME_COMPLETE, the payload is at `bytes` until the next call. */
-mcugen_frame_state_t mcugen_frame_parse(mcugen_parser_t *parser, uint8_t byte);
+/* True when `byte` ends a sound frame. Its payload is then at `bytes`, until the next call. */
+bool mcugen_frame_parse(mcugen_parser_t *parser, uint8_t byte);
 
 /* A frame goes out as it is built, so it needs no buffer and has no limit. */
 typedef struct {

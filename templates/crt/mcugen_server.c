@@ -20,7 +20,7 @@ enum { TRACED = 0 };
 
 enum { PROTOCOL_VERSION = 1, HEADER_BYTES = 7, REPLY = 0x80, RUN_FINISHED = 0xffff, DIRT = 0xa5 };
 enum { HELLO = 1, RESET, WRITE, READ, RUN, STEP };
-enum { OK, DAMAGED, NO_SESSION, BAD_REQUEST, FAULT };
+enum { OK, NO_SESSION, BAD_REQUEST, FAULT };
 
 typedef struct {
   uint8_t kind;
@@ -147,14 +147,11 @@ static void handle_run(void) {
   if (!request_waits) send_result();
 }
 
+/* A damaged frame gets no reply: while sending one, a polled UART would lose the start of the next frame. */
 static void receive_frame(void) {
   for (;;) {
-    const mcugen_frame_state_t state = mcugen_frame_parse(&parser, mcugen_port_read());
-    if (state == MCUGEN_FRAME_PENDING) continue;
-    if (state == MCUGEN_FRAME_DAMAGED || parser.payload_bytes < HEADER_BYTES) {
-      request = (request_t){0};
-      send_status(DAMAGED);
-    } else if (!(parser.bytes[0] & REPLY)) {
+    if (!mcugen_frame_parse(&parser, mcugen_port_read())) continue;
+    if (parser.payload_bytes >= HEADER_BYTES && !(parser.bytes[0] & REPLY)) {
       request = (request_t){
           .kind = parser.bytes[0],
           .session = mcugen_frame_number(parser.bytes + 1, 4),
