@@ -1,0 +1,91 @@
+"""The programs that mcugen starts, and how to install each."""
+
+import os
+import shlex
+import shutil
+import sys
+import sysconfig
+from dataclasses import dataclass
+
+from mcugen.errors import ToolError
+from mcugen.targets.board import Board
+
+
+@dataclass(frozen=True)
+class Mend:
+    linux: str
+    macos: str
+    windows: str
+
+    @classmethod
+    def everywhere(cls, advice: str) -> "Mend":
+        return cls(advice, advice, advice)
+
+    @property
+    def here(self) -> str:
+        return {"darwin": self.macos, "win32": self.windows}.get(sys.platform, self.linux)
+
+
+def _packages(debian: str, homebrew: str, winget: str) -> Mend:
+    return Mend(f"sudo apt install {debian}", f"brew install {homebrew}", f"winget install {winget}")
+
+
+def _download(what: str) -> Mend:
+    return Mend.everywhere(f"install {what} and put it on PATH")
+
+
+_XPACK_RISCV = "install xPack's riscv-none-elf-gcc and put it on PATH"
+MENDS = {
+    "cc": Mend("sudo apt install gcc", "xcode-select --install", "install MSYS2's GCC and put it on PATH"),
+    "arm-none-eabi-gcc": _packages(
+        "gcc-arm-none-eabi libnewlib-arm-none-eabi", "--cask gcc-arm-embedded", "Arm.GnuArmEmbeddedToolchain"
+    ),
+    "riscv64-unknown-elf-gcc": Mend(
+        "sudo apt install gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf", _XPACK_RISCV, _XPACK_RISCV
+    ),
+    "qemu-system-arm": _packages("qemu-system-arm", "qemu", "SoftwareFreedomConservancy.QEMU"),
+    "qemu-system-riscv32": _packages("qemu-system-misc", "qemu", "SoftwareFreedomConservancy.QEMU"),
+    "cmake": _packages("cmake", "cmake", "Kitware.CMake"),
+    "ninja": _packages("ninja-build", "ninja", "Ninja-build.Ninja"),
+    "git": _packages("git", "git", "Git.Git"),
+    "nrfjprog": _download("Nordic's nRF Command Line Tools"),
+    "nrfutil": Mend.everywhere("install Nordic's nRF Util, then run `nrfutil install device`"),
+    "JLinkExe": _download("SEGGER's J-Link software"),
+    "STM32_Programmer_CLI": _download("ST's STM32CubeProgrammer"),
+    "LinkServer": _download("NXP's LinkServer"),
+    "openocd": Mend("sudo apt install openocd", "brew install open-ocd", "install xPack's OpenOCD and put it on PATH"),
+    "pyocd": Mend.everywhere("pip install pyocd"),
+}
+_OTHER_NAMES = {
+    "cc": ("gcc", "clang"),
+    "riscv64-unknown-elf-gcc": ("riscv-none-elf-gcc", "riscv32-unknown-elf-gcc"),
+    "JLinkExe": ("JLink",),
+}
+
+
+def search_path() -> str:
+    """PATH, and what pip installed beside mcugen, which is on PATH only while its environment is active."""
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
+
+
+def find(program: str) -> str | None:
+    names = (program, *_OTHER_NAMES.get(program, ()))
+    return next(filter(None, (shutil.which(name, path=search_path()) for name in names)), None)
+
+
+def mend_for(program: str) -> Mend:
+    return MENDS.get(program, _download(program))
+
+
+def require(program: str) -> str:
+    if path := find(program):
+        return path
+    raise ToolError("missing-tool", f"{program} is not installed.", f"To get it: {mend_for(program).here}")
+
+
+def compiler_name(board: Board) -> str:
+    return "cc" if board.is_host else "riscv64-unknown-elf-gcc" if board.is_riscv else "arm-none-eabi-gcc"
+
+
+def words_in(variable: str) -> list[str]:
+    return shlex.split(os.environ.get(variable, ""), posix=os.name != "nt")
