@@ -83,9 +83,12 @@ class MaxPool(Operator):
 
 @dataclass(frozen=True)
 class Binary(Operator):
-    """(a, b), broadcast as NumPy does. Either may be a constant."""
+    """(a, b), broadcast as NumPy does. Either may be a constant.
 
-    function: Literal["add", "sub", "mul", "div", "max", "min"]
+    `prelu` is a, times b where a is negative. Integer `max` and `min` have one quantization throughout.
+    """
+
+    function: Literal["add", "sub", "mul", "div", "max", "min", "prelu", "squared_difference"]
     clamp: Clamp = NO_CLAMP
 
 
@@ -110,8 +113,15 @@ class Lookup(Operator):
 
 
 @dataclass(frozen=True)
+class Logistic(Operator):
+    """(x): the sigmoid or the tanh of an int16 value. The result is int16 with a scale of 2**-15."""
+
+    function: Literal["sigmoid", "tanh"]
+
+
+@dataclass(frozen=True)
 class Softmax(Operator):
-    """(x), along the last axis."""
+    """(x), along the last axis. An integer result has `fixed_point.softmax_quantization`."""
 
     beta: float = 1.0
     logarithm: bool = False
@@ -122,6 +132,84 @@ class Mean(Operator):
     """(x). The result's shape says whether the reduced axes are kept."""
 
     axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Reduce(Operator):
+    """(x), shaped as for `Mean`. A sum of integers is int32 and counts steps from real zero."""
+
+    function: Literal["sum", "max", "min"]
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class L2Normalize(Operator):
+    """(x), int8, along the last axis. The result is int8 with a scale of 1/128."""
+
+
+@dataclass(frozen=True)
+class MatMul(Operator):
+    """(a [..., M, K], b [..., N, K]) gives [..., M, N]. The leading axes broadcast; neither needs to be a constant.
+
+    Integers count from their zero points, and a result without a quantization is their plain int32 sum.
+    """
+
+
+@dataclass(frozen=True)
+class Bilinear(Operator):
+    """(x [N, H, W, C], row taps [OH, 2], row fractions [OH], column taps [OW, 2], column fractions [OW]).
+
+    All but x are constant. A fraction is the second tap's weight: float for a float x, else int32 in units of 2**-10.
+    An integer result has x's quantization.
+    """
+
+
+@dataclass(frozen=True)
+class Gate:
+    """An activation inside a `Recurrent` cell. `alpha` is a slope and `beta` an offset, where it has them."""
+
+    function: Literal["sigmoid", "tanh", "relu", "leaky_relu", "softsign", "affine", "hard_sigmoid"]
+    alpha: float = 0.0
+    beta: float = 0.0
+
+
+@dataclass(frozen=True)
+class Recurrent(Operator):
+    """Float (x [T, N, K], weights [G * H, K], recurrent weights [G * H, H], both biases [2 * G * H], hidden [N, H]).
+
+    Gives the hidden state of every step [T, N, H]. An LSTM also takes its cell state [N, H] and gives the last one,
+    and may then take peepholes [3 * H]. Constant weights may be int8, as for `Dense`.
+
+    The rest is as in ONNX. The G gates are update, reset, candidate for a GRU, and input, output, forget, candidate
+    for an LSTM. `gates` are the functions for a gate, for the candidate and for the cell state. A limit of 0 is none.
+    """
+
+    cell: Literal["rnn", "gru", "lstm"]
+    gates: tuple[Gate, ...]
+    reverse: bool = False
+    linear_before_reset: bool = False
+    clip: float = 0.0
+    cell_clip: float = 0.0
+
+
+@dataclass(frozen=True)
+class QuantizedLstm(Operator):
+    """(x [N, T, K], hidden [N, H], cell [N, H], constant weights [4H, K], recurrent weights [4H, H], bias [4H]).
+
+    Gives (the hidden state of every step [N, T, H], the last hidden state, the last cell state). The gates are in the
+    order input, forget, cell, output. The cell state is int16, and stays within `cell_clip` if that is above 0.
+    """
+
+    cell_clip: float = 0.0
+    cell_activation: Literal["sigmoid", "tanh"] = "tanh"
+
+
+@dataclass(frozen=True)
+class Rescale(Operator):
+    """(x): its steps from real zero, times `mantissa * 2**(exponent - 31)`, are the result's steps. It saturates."""
+
+    mantissa: int
+    exponent: int
 
 
 @dataclass(frozen=True)
@@ -160,6 +248,13 @@ class Slice(Operator):
 @dataclass(frozen=True)
 class Concat(Operator):
     """(x, ...), all with the result's type and quantization."""
+
+    axis: int
+
+
+@dataclass(frozen=True)
+class Take(Operator):
+    """(x, int32 indices), as `numpy.take`. An index outside the axis counts as the nearest one inside."""
 
     axis: int
 

@@ -1,7 +1,33 @@
 """Graph to graph, one pass a file. Each takes linear time and leaves integer results as they are, bit for bit."""
 
 from mcugen.graph import Graph
+from mcugen.passes.activations import fuse_activations
+from mcugen.passes.affine import fold_affine_after, fold_affine_before
+from mcugen.passes.constants import fold_constants
+from mcugen.passes.dead_code import remove_dead_code
+from mcugen.passes.idle_reshapes import remove_idle_reshapes
+from mcugen.passes.layout import sink_transposes
+from mcugen.passes.padding import fuse_padding
+
+_PASSES = (
+    fold_constants,
+    remove_dead_code,
+    fuse_padding,
+    sink_transposes,
+    remove_dead_code,
+    fold_affine_after,
+    fuse_activations,
+    fold_affine_before,
+    fuse_padding,
+    # Joins the Reshapes that folding has brought together.
+    sink_transposes,
+    remove_dead_code,
+    remove_idle_reshapes,
+)
 
 
 def simplify(graph: Graph) -> Graph:
+    """The same function in fewer nodes. Inputs, outputs and states remain the same tensors."""
+    for run_pass in _PASSES:
+        graph = run_pass(graph)
     return graph

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mcugen.graph import Array, Graph, Node, State, Tensor, operators
-from mcugen.reference import elementwise, foreign, movement, reductions, windows
+from mcugen.reference import elementwise, float_cells, foreign, movement, quantized_lstm, reductions, windows
 
 # Each takes (operator, node, *inputs), and gives the values of its output, or a list for its outputs, in any shape.
 _IMPLEMENTATIONS: dict[type[operators.Operator], Callable[..., Array | list[Array]]] = {
     operators.AveragePool: windows.average_pool,
+    operators.Bilinear: windows.bilinear,
     operators.Binary: elementwise.binary,
     operators.Clip: elementwise.clip,
     operators.Concat: movement.concat,
@@ -17,13 +18,21 @@ _IMPLEMENTATIONS: dict[type[operators.Operator], Callable[..., Array | list[Arra
     operators.Convert: elementwise.convert,
     operators.Dense: windows.dense,
     operators.Foreign: foreign.foreign,
+    operators.L2Normalize: reductions.l2_normalize,
+    operators.Logistic: elementwise.logistic,
     operators.Lookup: elementwise.lookup,
+    operators.MatMul: reductions.mat_mul,
     operators.MaxPool: windows.max_pool,
     operators.Mean: reductions.mean,
     operators.Pad: movement.pad,
+    operators.QuantizedLstm: quantized_lstm.quantized_lstm,
+    operators.Recurrent: float_cells.recurrent,
+    operators.Reduce: reductions.reduce,
+    operators.Rescale: elementwise.rescale_steps,
     operators.Reshape: movement.reshape,
     operators.Slice: movement.slice_,
     operators.Softmax: reductions.softmax,
+    operators.Take: movement.take,
     operators.Transpose: movement.transpose,
     operators.Unary: elementwise.unary,
 }

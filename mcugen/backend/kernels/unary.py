@@ -1,0 +1,43 @@
+"""Clip, and the float functions of one value."""
+
+from collections.abc import Callable
+
+from mcugen.backend.kernel import KernelBuilder
+from mcugen.backend.kernels.arithmetic import clamped
+from mcugen.backend.kernels.elements import map_elements
+from mcugen.backend.tir.expressions import Expr, call, maximum, minimum, select
+from mcugen.graph import DType
+from mcugen.graph.operators import Clip, Unary
+
+
+def _libm(name: str) -> Callable[[Expr], Expr]:
+    return lambda x: call(DType.FLOAT32, name, x)
+
+
+FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
+    "abs": _libm("fabsf"),
+    "exp": _libm("expf"),
+    "hard_swish": lambda x: x * minimum(maximum(x + 3.0, 0.0), 6.0) * (1 / 6),
+    "log": _libm("logf"),
+    "neg": lambda x: x * -1.0,
+    "sigmoid": lambda x: 1.0 / (call(DType.FLOAT32, "expf", x * -1.0) + 1.0),
+    "sqrt": _libm("sqrtf"),
+    "tanh": _libm("tanhf"),
+}
+
+
+def leaky_relu(x: Expr, slope: float) -> Expr:
+    return select(x > 0.0, x, x * float(slope))
+
+
+def emit_clip(b: KernelBuilder) -> None:
+    clip = b.node.operator
+    assert isinstance(clip, Clip)
+    map_elements(b, lambda x: clamped(x, clip.clamp, b.node.output))
+
+
+def emit_unary(b: KernelBuilder) -> None:
+    unary = b.node.operator
+    assert isinstance(unary, Unary)
+    function = FUNCTIONS.get(unary.function, lambda x: leaky_relu(x, unary.alpha))
+    map_elements(b, lambda x: function(b.let("value", x)))

@@ -1,0 +1,19 @@
+"""ONNX files to graphs."""
+
+from pathlib import Path
+
+from mcugen.frontend.onnx.dynamic_quantization import use_float_activations
+from mcugen.frontend.onnx.file import external_files, load_model
+from mcugen.frontend.onnx.importer import import_model
+from mcugen.frontend.onnx.integers import use_integer_operators
+from mcugen.frontend.onnx.runtime import Runtime
+from mcugen.frontend.options import ImportOptions
+from mcugen.graph import Graph
+
+__all__ = ["Runtime", "external_files", "read"]
+
+
+def read(path: Path, options: ImportOptions) -> Graph:
+    model = load_model(path)
+    use_float_activations(model)
+    return use_integer_operators(import_model(model, options).graph)

@@ -1,0 +1,116 @@
+"""Folds batch norm, bias and scale into the weights of a float Conv or Dense. Integer layers stay as they are."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mcugen.graph import Array, DType, Graph, Node, Quantization, Tensor
+from mcugen.graph.operators import NO_CLAMP, Binary, Clamp, Conv, Dense, Window
+from mcugen.passes.rewriting import absorb_followers, followers, reshape_node
+
+
+class _Affine(NamedTuple):
+    """clamp(x * scale + shift), with a scale and a shift for each channel."""
+
+    scale: Array
+    shift: Array
+    clamp: Clamp
+
+
+def fold_affine_after(graph: Graph) -> Graph:
+    return absorb_followers(graph, (Conv, Dense), _absorb)
+
+
+def fold_affine_before(graph: Graph) -> Graph:
+    """A Conv with padding cannot take one in: the shift would reach the padding too."""
+    replacements: dict[Node, list[Node]] = {}
+    for node in graph.nodes:
+        affine = _of_conv(node) if node not in replacements else None
+        chain = followers(graph, node.output) if affine and affine.clamp == NO_CLAMP else []
+        if affine and chain and (layer := _with_affine_input(chain[-1], affine)):
+            replacements[node] = [reshape_node(node.inputs[0], node.output)]
+            replacements[chain[-1]] = [layer]
+    return replace(graph, nodes=tuple(new for node in graph.nodes for new in replacements.get(node, [node])))
+
+
+def _absorb(layer: Node, follower: Node) -> Node | None:
+    assert isinstance(layer.operator, Conv | Dense)
+    x, weights, bias = layer.inputs
+    if x.dtype != DType.FLOAT32 or layer.operator.clamp != NO_CLAMP:
+        return None
+    channels = weights.shape[0]
+    with np.errstate(all="ignore"):
+        affine = _of_conv(follower) or _of_binary(follower, channels)
+        if not affine or len(affine.scale) != channels or not (scaled := _scaled(weights, affine.scale)):
+            return None
+        shifted = _float_constant(bias, bias.value * affine.scale + affine.shift)
+    if not shifted:
+        return None
+    return replace(layer, operator=replace(layer.operator, clamp=affine.clamp), inputs=(x, scaled, shifted))
+
+
+def _of_conv(node: Node) -> _Affine | None:
+    if not (isinstance(conv := node.operator, Conv) and conv.window == Window((1, 1))):
+        return None
+    x, weights, bias = node.inputs
+    if weights.dtype != DType.FLOAT32 or not x.shape[-1] == conv.groups == weights.count:
+        return None
+    return _Affine(weights.value.ravel().astype(float), bias.value.astype(float), conv.clamp)
+
+
+def _of_binary(node: Node, channels: int) -> _Affine | None:
+    if not isinstance(binary := node.operator, Binary):
+        return None
+    reflected = node.inputs[0].is_constant
+    x, constant = node.inputs[::-1] if reflected else node.inputs
+    if not constant.is_constant or constant.dtype != DType.FLOAT32 or x.count != node.output.count:
+        return None
+    if constant.count > 1:
+        first = next(axis for axis, size in enumerate(constant.shape) if size > 1) - len(constant.shape)
+        if not constant.count == math.prod(node.output.shape[first:]) == channels:
+            return None
+    values = np.broadcast_to(constant.value.ravel().astype(float), channels)
+    ones, zeros = np.ones(channels), np.zeros(channels)
+    match binary.function:
+        case "add":
+            return _Affine(ones, values, binary.clamp)
+        case "sub":
+            return _Affine(-ones, values, binary.clamp) if reflected else _Affine(ones, -values, binary.clamp)
+        case "mul":
+            return _Affine(values, zeros, binary.clamp)
+        case "div" if not reflected:
+            return _Affine(1 / values, zeros, binary.clamp)
+    return None
+
+
+def _scaled(weights: Tensor, factors: Array) -> Tensor | None:
+    if (factors == 1).all():
+        return weights
+    if not weights.quantization:
+        return _float_constant(weights, (weights.value.T * factors).T)
+    scales = (weights.quantization.scales * factors).astype(np.float32)
+    usable = (np.isfinite(scales) & (scales > 0)).all()
+    return replace(weights, quantization=Quantization(tuple(scales.tolist()))) if usable else None
+
+
+def _with_affine_input(layer: Node, affine: _Affine) -> Node | None:
+    operator = layer.operator
+    if not (isinstance(operator, Dense) or (isinstance(operator, Conv) and not np.any(operator.window.padding))):
+        return None
+    x, weights, bias = layer.inputs
+    if weights.dtype != DType.FLOAT32 or x.shape[-1] % len(affine.scale):
+        return None
+    groups = operator.groups if isinstance(operator, Conv) else 1
+    filters = weights.value.reshape(groups, weights.shape[0] // groups, -1, weights.shape[-1])
+    scale, shift = (np.resize(values, x.shape[-1]).reshape(groups, 1, 1, -1) for values in affine[:2])
+    scaled = _float_constant(weights, filters * scale)
+    shifted = _float_constant(bias, bias.value + (filters * shift).sum(axis=(2, 3)).ravel())
+    return replace(layer, inputs=(x, scaled, shifted)) if scaled and shifted else None
+
+
+def _float_constant(like: Tensor, values: Array) -> Tensor | None:
+    with np.errstate(over="ignore"):
+        data = np.ascontiguousarray(values, np.float32).reshape(like.shape)
+    return replace(like, data=data) if np.isfinite(data).all() else None
