@@ -1,0 +1,44 @@
+# `make demo` and `make test` set up all that they need. VENV=PATH puts the virtual environment elsewhere.
+
+VENV ?= .venv
+BIN := $(if $(filter /%,$(VENV)),$(VENV),$(CURDIR)/$(VENV))/bin
+# west, which mcugen starts by name, is in the environment too.
+RUN := PATH="$(BIN):$$PATH"
+DEMO := build/demo
+
+.PHONY: demo test lint format tools clean
+
+demo: $(VENV)/.installed tools
+	rm -rf $(DEMO)
+	$(RUN) mcugen new --board nrf5340dk examples/sine_model.onnx --input-range 0,6.2832 -o $(DEMO)
+	$(RUN) mcugen verify $(DEMO) --emulate
+
+test: $(VENV)/.installed-dev tools
+	$(RUN) pytest --numprocesses auto --maxprocesses 4 $(PYTEST_FLAGS)
+
+lint: $(VENV)/.installed-dev
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) lint-imports
+	$(RUN) mypy --strict mcugen examples
+
+format: $(VENV)/.installed-dev
+	$(RUN) ruff check --fix .
+	$(RUN) ruff format .
+
+tools:
+	@sh scripts/setup.sh tools
+
+$(VENV)/bin/pip:
+	@sh scripts/setup.sh venv "$(VENV)"
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(VENV)/bin/pip
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	touch $@ $(VENV)/.installed
+
+clean:
+	rm -rf build dist
