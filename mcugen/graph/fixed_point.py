@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcugen.graph.graph import Node
-from mcugen.graph.operators import Binary, Clamp, Softmax
+from mcugen.graph.operators import Binary, Clamp, QuantizedLstm, Softmax
 from mcugen.graph.tensor import DType, Quantization, Tensor
 
 
@@ -38,7 +38,7 @@ def channel_multipliers(node: Node) -> list[Multiplier]:
 
 
 class SumScaling(NamedTuple):
-    """An integer add or sub: shift each operand left by `headroom`, rescale it, combine, and rescale by `result`."""
+    """A sum or a difference: shift each operand left by `headroom`, rescale it, combine, and rescale by `result`."""
 
     headroom: int
     a: Multiplier
@@ -49,9 +49,11 @@ class SumScaling(NamedTuple):
 def sum_scaling(node: Node) -> SumScaling:
     assert isinstance(node.operator, Binary)
     a, b = node.inputs
-    headroom = 15 if node.output.dtype is DType.INT16 else 20
+    is_squared, is_wide = node.operator.function == "squared_difference", node.output.dtype is DType.INT16
+    headroom = (0 if is_wide else 7) if is_squared else (15 if is_wide else 20)
     common = 2 * max(a.scale, b.scale)
-    factors = [a.scale / common, b.scale / common, common / (2**headroom * node.output.scale)]
+    unit = (common / 2**headroom) ** (2 if is_squared else 1)
+    factors = [a.scale / common, b.scale / common, unit / node.output.scale]
     if node.operator.function == "sub":  # TFLite Micro divides in float32 here, and in float64 for add.
         factors = [float(np.float32(factor)) for factor in factors]
     return SumScaling(headroom, *map(to_multiplier, factors))
@@ -95,9 +97,69 @@ def softmax_scaling(node: Node) -> SoftmaxScaling:
     return SoftmaxScaling(multiplier, inverse, (31 << 26) >> multiplier.exponent)
 
 
-def softmax_quantization(operator: Softmax) -> Quantization:
-    """The only quantization that an int8 softmax's result can have."""
-    return Quantization((1 / 16,), 127) if operator.logarithm else Quantization((1 / 256,), -128)
+def softmax_quantization(operator: Softmax, source: DType = DType.INT8, result: DType = DType.INT8) -> Quantization:
+    """The only quantization that an integer softmax's result can have."""
+    if operator.logarithm:
+        return Quantization((1 / 16,), 127)
+    if source is DType.INT16:
+        return Quantization((2**-15,))
+    return Quantization((256.0**-result.itemsize,), result.limits[0])
+
+
+def wide_softmax_multiplier(node: Node) -> Multiplier:
+    """Takes an int16 value's distance from its row's greatest to the units of `int16_tables.exp_table`."""
+    assert isinstance(node.operator, Softmax)
+    return to_multiplier(node.inputs[0].scale * node.operator.beta / (10 / 65535))
+
+
+class LogisticScaling(NamedTuple):
+    """`x * factor / 2**shift` is an int16 value in units of 1 / (3 * 4096), which `sigmoid_table` is made for."""
+
+    factor: int
+    shift: int
+
+
+def logistic_scaling(scale: float) -> LogisticScaling:
+    if abs(math.log2(scale) + 12) < 1e-3:
+        return LogisticScaling(3, 0)
+    factor, shift = scale * 3 * 4096, 0
+    while factor <= 32767 / 2 and shift <= 30:
+        factor, shift = factor * 2, shift + 1
+    return LogisticScaling(int(factor), shift)
+
+
+class LstmScaling(NamedTuple):
+    """Gates are Q3.12 before their activation, and Q0.15 after it."""
+
+    from_input: list[Multiplier]
+    from_hidden: list[Multiplier]
+    forget: Multiplier
+    update: Multiplier
+    output: Multiplier
+    cell: LogisticScaling
+    cell_bounds: tuple[int, int]
+
+
+def lstm_scaling(node: Node) -> LstmScaling:
+    assert isinstance(node.operator, QuantizedLstm)
+    x, hidden, cell, weights, recurrent_weights, _ = node.inputs
+
+    def to_gates(source: Tensor, matrix: Tensor) -> list[Multiplier]:
+        assert matrix.quantization
+        scales = np.broadcast_to(matrix.quantization.scales, matrix.shape[:1])[:: hidden.shape[1]]
+        return [to_multiplier(source.scale * float(scale) * 2**12) for scale in scales]
+
+    shift = 12 + _round_half_away(math.log2(cell.scale))
+    limit = int(min(node.operator.cell_clip / cell.scale, 32767))
+    return LstmScaling(
+        from_input=to_gates(x, weights),
+        from_hidden=to_gates(hidden, recurrent_weights),
+        forget=to_multiplier(2**-15),
+        update=to_multiplier(2**-30 / cell.scale),
+        output=to_multiplier(2**-30 / hidden.scale),
+        cell=LogisticScaling(3 << max(shift, 0), max(-shift, 0)),
+        cell_bounds=(-limit, limit) if node.operator.cell_clip > 0 else cell.dtype.limits,
+    )
 
 
 def stored_value(real: float, tensor: Tensor) -> int:

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from mcugen.graph import Array
+from mcugen.graph.fixed_point import LogisticScaling
+from mcugen.graph.int16_tables import sigmoid_table
 
 Integers = Array | int
 
@@ -108,3 +110,39 @@ def logarithm(x: Array) -> Array:
     denominator = multiply_high(mean, factor) + multiply_high(gap, q31(fourth_root_two / 4))
     quotient = multiply_high(shift_right(numerator, 6), one_over_one_plus(denominator))
     return saturate32((multiply_high(power, q31(math.log(2))) + quotient) << 1)
+
+
+def inverse_square_root(x: Array) -> tuple[Array, Array]:
+    """1 / sqrt(x) as a mantissa and an exponent, for x >= 0: five Newton steps in Q3.28. 0 counts as 1."""
+    is_one = x <= 1
+    x = np.maximum(x, 2)
+    pairs = (leading_zeros(x) - 3) // 2
+    half = shift_right(((x << 2 * np.maximum(pairs, 0)) >> 2 * np.maximum(-pairs, 0)) >> 1, 1)
+    estimate = np.full_like(x, 2**28)
+    for _ in range(5):
+        cube = saturate32(multiply_high(multiply_high(estimate, estimate), estimate) << 6)
+        estimate = saturate32((multiply_high(estimate, 3 * 2**27) - multiply_high(half, cube)) << 3)
+    mantissa = multiply_high(estimate, q31(0.5**0.5)) << np.maximum(pairs - 11, 0)
+    return np.where(is_one, INT32_MAX, mantissa), np.where(is_one, 0, np.minimum(pairs - 11, 0))
+
+
+def logistic_16(x: Array, function: str, scaling: LogisticScaling) -> Array:
+    """The sigmoid or the tanh in Q0.15. One table serves both: tanh(x) = 2 * sigmoid(2 * x) - 1."""
+    table = sigmoid_table().astype(np.int64)
+    scaled = (x.astype(np.int64) * scaling.factor + (1 << scaling.shift >> 1)) >> scaling.shift
+    bits = 8 if function == "tanh" else 9
+    entry, rest = np.divmod(np.abs(scaled), 1 << bits)
+    index = np.minimum(entry, 254)
+    value = (table[index] << bits) + rest * (table[index + 1] - table[index])
+    if function == "tanh":
+        magnitude = np.where(entry > 254, 32767, (value - 2**23 + 2**7) >> 8)
+        return np.where(scaled >= 0, magnitude, -magnitude)
+    upper = np.where(entry > 254, 32767, (value + 2**9) >> 10)
+    return np.where(scaled >= 0, upper, 32768 - upper)
+
+
+def interpolate(table: Array, x: Array) -> Array:
+    """Between the 513 entries of a table that spans int16, in which `x` is first saturated."""
+    index, rest = np.divmod(np.clip(x, -32768, 32767) + 32768, 128)
+    low, high = table[index].astype(np.int64), table[index + 1]
+    return np.asarray(low + (((high - low) * rest + 64) >> 7))

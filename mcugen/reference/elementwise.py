@@ -5,9 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from mcugen.graph import Array, DType, Node
-from mcugen.graph.fixed_point import conversion_multiplier, product_multiplier, quotient_multiplier, sum_scaling
-from mcugen.graph.operators import Binary, Clip, Convert, Lookup, Unary
-from mcugen.reference.arithmetic import leading_zeros, multiply_high, reciprocal, rescale
+from mcugen.graph.fixed_point import (
+    conversion_multiplier,
+    logistic_scaling,
+    product_multiplier,
+    quotient_multiplier,
+    sum_scaling,
+)
+from mcugen.graph.operators import Binary, Clip, Convert, Logistic, Lookup, Rescale, Unary
+from mcugen.reference.arithmetic import leading_zeros, logistic_16, multiply_high, reciprocal, rescale
 from mcugen.reference.units import centered, clamped, to_real, to_stored
 
 _BINARY: dict[str, Callable[[Array, Array], Array]] = {
@@ -17,6 +23,8 @@ _BINARY: dict[str, Callable[[Array, Array], Array]] = {
     "div": np.divide,
     "max": np.maximum,
     "min": np.minimum,
+    "prelu": lambda a, b: np.where(a >= 0, a, a * b),
+    "squared_difference": lambda a, b: np.square(a - b),
 }
 
 _UNARY: dict[str, Callable[[Array], Array]] = {
@@ -43,6 +51,8 @@ def binary(operator: Binary, node: Node, a: Array, b: Array) -> Array:
         steps = rescale(a * b, *product_multiplier(node))
     elif operator.function == "div":
         steps = _quantized_quotient(node, a, b)
+    elif operator.function == "prelu":
+        steps = np.where(a >= 0, rescale(a, *conversion_multiplier(node)), rescale(a * b, *product_multiplier(node)))
     else:
         scaling = sum_scaling(node)
         total = function(rescale(a << scaling.headroom, *scaling.a), rescale(b << scaling.headroom, *scaling.b))
@@ -76,6 +86,15 @@ def unary(operator: Unary, _node: Node, x: Array) -> Array:
 
 def lookup(_operator: Lookup, node: Node, x: Array, table: Array) -> Array:
     return np.asarray(table[x.astype(np.int64) - node.inputs[0].dtype.limits[0]])
+
+
+def logistic(operator: Logistic, node: Node, x: Array) -> Array:
+    return logistic_16(x, operator.function, logistic_scaling(node.inputs[0].scale))
+
+
+def rescale_steps(operator: Rescale, node: Node, x: Array) -> Array:
+    steps = rescale(centered(x, node.inputs[0]), operator.mantissa, operator.exponent)
+    return clamped(steps + node.output.zero_point, node.output)
 
 
 def convert(_operator: Convert, node: Node, x: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcugen.graph import Array, DType, Node
 from mcugen.graph.fixed_point import stored_value
-from mcugen.graph.operators import Concat, Pad, Reshape, Slice, Transpose
+from mcugen.graph.operators import Concat, Pad, Reshape, Slice, Take, Transpose
 
 
 def reshape(_operator: Reshape, node: Node, x: Array) -> Array:
@@ -28,3 +28,7 @@ def slice_(operator: Slice, node: Node, x: Array) -> Array:
 
 def concat(operator: Concat, _node: Node, *parts: Array) -> Array:
     return np.concatenate(parts, operator.axis)
+
+
+def take(operator: Take, _node: Node, x: Array, indices: Array) -> Array:
+    return np.asarray(np.take(x, indices, operator.axis, mode="clip"))

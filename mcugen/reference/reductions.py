@@ -1,17 +1,22 @@
-"""Means and softmax."""
+"""Operators that combine the values along some axes."""
 
 import numpy as np
 
 from mcugen.graph import Array, DType, Node
-from mcugen.graph.fixed_point import mean_multiplier, softmax_scaling
-from mcugen.graph.operators import Mean, Softmax
+from mcugen.graph.fixed_point import mean_multiplier, product_multiplier, softmax_scaling, wide_softmax_multiplier
+from mcugen.graph.int16_tables import exp_table, reciprocal_table
+from mcugen.graph.operators import L2Normalize, MatMul, Mean, Reduce, Softmax
 from mcugen.reference.arithmetic import (
     INT32_MIN,
     exp_of_negative,
+    interpolate,
+    inverse_square_root,
+    leading_zeros,
     logarithm,
     multiply_high,
     reciprocal,
     rescale,
+    rescale_wide,
     shift_right,
 )
 from mcugen.reference.units import centered, clamped
@@ -24,7 +29,32 @@ def mean(operator: Mean, node: Node, x: Array) -> Array:
     return clamped(rescale(sums, *mean_multiplier(node)) + node.output.zero_point, node.output)
 
 
+def reduce(operator: Reduce, node: Node, x: Array) -> Array:
+    if operator.function != "sum":
+        return np.asarray((np.max if operator.function == "max" else np.min)(x, axis=operator.axes))
+    terms = x.astype(np.float64) if x.dtype == np.float32 else centered(x, node.inputs[0])
+    return np.asarray(terms.sum(axis=operator.axes))
+
+
+def l2_normalize(_operator: L2Normalize, node: Node, x: Array) -> Array:
+    steps = centered(x, node.inputs[0])
+    mantissa, exponent = inverse_square_root(np.square(steps).sum(axis=-1, keepdims=True))
+    return clamped(rescale(steps, mantissa, exponent + 7), node.output)
+
+
+def mat_mul(_operator: MatMul, node: Node, a: Array, b: Array) -> Array:
+    if a.dtype == np.float32:
+        return np.asarray(a @ b.swapaxes(-1, -2))
+    sums = centered(a, node.inputs[0]) @ centered(b, node.inputs[1]).swapaxes(-1, -2)
+    if node.output.quantization is None:
+        return np.asarray(sums)
+    apply = rescale_wide if a.dtype == np.int16 else rescale
+    return clamped(apply(sums, *product_multiplier(node)) + node.output.zero_point, node.output)
+
+
 def softmax(operator: Softmax, node: Node, x: Array) -> Array:
+    if node.inputs[0].dtype is DType.INT16:
+        return _softmax_16(node, x)
     if node.inputs[0].dtype is not DType.FLOAT32:
         return _softmax_8(operator, node, x)
     exponents = (x - x.max(axis=-1, keepdims=True)) * np.float32(operator.beta)
@@ -47,3 +77,12 @@ def _softmax_8(operator: Softmax, node: Node, x: Array) -> Array:
         return clamped(np.where(counts, shift_right(exponents - log_sums, 22) + greatest, least), result)
     inverse, shift = reciprocal(np.minimum(sums, 2**31 - 1), 12)
     return clamped(shift_right(multiply_high(inverse, powers), shift + 31 - 8 * result.dtype.itemsize) + least, result)
+
+
+def _softmax_16(node: Node, x: Array) -> Array:
+    differences = x.astype(np.int64) - x.max(axis=-1, keepdims=True)
+    powers = interpolate(exp_table(), rescale(differences, *wide_softmax_multiplier(node)) + 32767)
+    sums = powers.sum(axis=-1, keepdims=True)
+    zeros = leading_zeros(sums)
+    inverse = interpolate(reciprocal_table(), shift_right(sums << (zeros - 1), 14) - 3 * 2**15)
+    return clamped(shift_right(powers * inverse, 31 - zeros), node.output)

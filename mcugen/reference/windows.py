@@ -1,4 +1,4 @@
-"""Convolutions, dense layers and pools."""
+"""Convolutions, dense layers, pools and resizing."""
 
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mcugen.graph import Array, DType, Node
 from mcugen.graph.fixed_point import channel_multipliers
-from mcugen.graph.operators import AveragePool, Clamp, Conv, Dense, MaxPool, Window
-from mcugen.reference.arithmetic import rescale, rescale_wide
+from mcugen.graph.operators import AveragePool, Bilinear, Clamp, Conv, Dense, MaxPool, Window
+from mcugen.reference.arithmetic import rescale, rescale_wide, shift_right
 from mcugen.reference.units import centered, clamped, to_real
 
 
@@ -86,3 +86,13 @@ def average_pool(operator: AveragePool, node: Node, x: Array) -> Array:
 def max_pool(operator: MaxPool, node: Node, x: Array) -> Array:
     least = -np.inf if x.dtype == np.float32 else node.output.dtype.limits[0]
     return clamped(_patches(x, operator.window, least).max(axis=(3, 4)), node.output, operator.clamp)
+
+
+def bilinear(
+    _operator: Bilinear, _node: Node, x: Array, rows: Array, downs: Array, columns: Array, rights: Array
+) -> Array:
+    one, values = (1, x) if x.dtype == np.float32 else (2**10, x.astype(np.int64))
+    downs, rights = downs[:, None, None], rights[:, None]
+    values = values[:, rows[:, 0]] * (one - downs) + values[:, rows[:, 1]] * downs
+    values = values[:, :, columns[:, 0]] * (one - rights) + values[:, :, columns[:, 1]] * rights
+    return np.asarray(values) if x.dtype == np.float32 else shift_right(values, 20)

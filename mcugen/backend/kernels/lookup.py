@@ -1,0 +1,38 @@
+"""Functions of one integer, from tables."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mcugen.backend.kernel import KernelBuilder
+from mcugen.backend.kernels.elements import map_elements
+from mcugen.backend.tir.expressions import Expr, call
+from mcugen.graph import DType
+from mcugen.graph.fixed_point import LogisticScaling, logistic_scaling
+from mcugen.graph.int16_tables import sigmoid_table
+from mcugen.graph.operators import Logistic
+
+
+def emit(b: KernelBuilder) -> None:
+    table, least = b.input(1), b.node.inputs[0].dtype.limits[0]
+    map_elements(b, lambda x: table[x - least])
+
+
+def logistic_functions(b: KernelBuilder) -> Callable[[str, Expr, LogisticScaling], Expr]:
+    """Puts the table in flash, and gives what applies "sigmoid" or "tanh" to an int16 value."""
+    table = b.constant("logistic", (sigmoid_table() - 32768).astype(np.int16))
+
+    def apply(function: str, x: Expr, scaling: LogisticScaling) -> Expr:
+        scaled = x * scaling.factor
+        if scaling.shift:
+            scaled = (scaled + (1 << (scaling.shift - 1))) >> scaling.shift
+        return call(DType.INT32, f"{function}_q15", table.address(), scaled)
+
+    return apply
+
+
+def emit_logistic(b: KernelBuilder) -> None:
+    operator = b.node.operator
+    assert isinstance(operator, Logistic)
+    apply, scaling = logistic_functions(b), logistic_scaling(b.node.inputs[0].scale)
+    map_elements(b, lambda x: apply(operator.function, x, scaling))
