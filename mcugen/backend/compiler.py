@@ -16,15 +16,17 @@ from mcugen.backend.memory.plan import ARENA_ALIGN, Plan, plan_memory
 from mcugen.backend.memory.sharing import share_storage
 from mcugen.graph import Graph, Node
 from mcugen.graph.operators import Binary, Conv, Unary
+from mcugen.passes.constant_channels import remove_constant_channels
 from mcugen.resources import render
-from mcugen.targets.cpus import Cpu
+from mcugen.targets.cpus import Cpu, Isa
 
 _DEFAULTS = Options()
+_CHANNEL_MULTIPLES = {Isa.DSP: 2, Isa.HELIUM: 4}
 
 
 def compile_graph(graph: Graph, name: str, model_id: str, cpu: Cpu, options: Options = _DEFAULTS) -> Library:
     """`name` must be a C identifier in lower case. The same arguments always give the same text."""
-    program = share_storage(graph)
+    program = share_storage(remove_constant_channels(graph, _CHANNEL_MULTIPLES.get(cpu.isa, 1)))
     sites = [Site(name, f"layer{index}_{_kind(node)}", cpu, options) for index, node in enumerate(program.nodes)]
     kernels = [_generate(node, site) for node, site in zip(program.nodes, sites, strict=True)]
     plan = plan_memory(program, kernels, options.goal)

@@ -7,11 +7,13 @@ from mcugen.backend.isa.dsp import depthwise as dsp_depthwise
 from mcugen.backend.isa.dsp import depthwise_3x3 as dsp_depthwise_3x3
 from mcugen.backend.isa.dsp import matmul as dsp_matmul
 from mcugen.backend.isa.engine import Engine, Product
+from mcugen.backend.isa.fpu import matmul as fpu_matmul
 from mcugen.backend.isa.portable import depthwise as portable_depthwise
 from mcugen.backend.isa.portable.matmul import PortableEngine
 from mcugen.backend.isa.sums import analyse
 from mcugen.backend.kernel import KernelBuilder
 from mcugen.backend.windows import Sweep
+from mcugen.graph import DType
 from mcugen.graph.operators import Clamp
 from mcugen.targets.cpus import Isa
 
@@ -26,6 +28,9 @@ def engines(b: KernelBuilder, product: Product) -> Engines:
     if b.cpu.isa in _HAS_DSP and (sums := analyse(b.node, product.clamp)):
         for pixels, channels in dsp_matmul.tiles(product):
             found[f"dsp_{pixels}x{channels}"] = partial(dsp_matmul.DspEngine, b, product, sums, pixels, channels)
+    if b.cpu.has_arm_fpu and product.dtype == DType.FLOAT32:
+        for pixels, channels in fpu_matmul.tiles(product):
+            found[f"fpu_{pixels}x{channels}"] = partial(fpu_matmul.FloatEngine, b, product, pixels, channels)
     return found | {"portable": partial(PortableEngine, b, product)}
 
 

@@ -1,15 +1,20 @@
 """What a convolution's loop nest asks of an instruction set: to multiply a tile of patches by the weights."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from mcugen.backend.assembly import MicroKernel
 from mcugen.backend.kernel import KernelBuilder
 from mcugen.backend.tir.expressions import Expr
 from mcugen.backend.tir.function import Buffer
 from mcugen.graph import Array, DType, Node
 from mcugen.graph.operators import Clamp
+
+MOST_MACS_IN_COLD_CODE = 4096
+"""For so little work, unrolling costs more flash than it saves time."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,30 @@ class PlainEngine(Engine):
 
     def multiply_contiguous(self, x: Buffer, count: int, y: Buffer) -> None:
         self.multiply_rows(x, count, 0, y)
+
+
+class BlockStream:
+    """A layer's parameters in flash, block of channels after block, in the order in which a micro-kernel reads them."""
+
+    def __init__(self, b: KernelBuilder, product: Product, block: int, lay_out: Callable[[int, int], Array]) -> None:
+        """`lay_out` gives the words for a first channel and a number of channels."""
+        self._b, self._channels, self._block = b, product.channels, block
+        blocks = [
+            lay_out(group * product.channels + first, min(block, product.channels - first))
+            for group in range(product.groups)
+            for first in range(0, product.channels, block)
+        ]
+        self._block_length = len(blocks[0])
+        self._group_length = sum(map(len, blocks)) // product.groups
+        self._words = b.constant("stream", np.concatenate(blocks))
+
+    def run(self, kernel_for: Callable[[int, int], MicroKernel], patches: Buffer, group: Expr, y: Buffer) -> None:
+        """Runs `kernel_for(channels, blocks)` on (patches, stream, y) for the whole blocks, then for the rest."""
+        whole, rest = divmod(self._channels, self._block)
+        for channels, blocks, skipped in ((self._block, whole, 0), (rest, 1, whole)):
+            if channels and blocks:
+                stream = self._words.address(group * self._group_length + skipped * self._block_length)
+                self._b.run(kernel_for(channels, blocks), patches.address(), stream, y.address(skipped * self._block))
 
 
 def copy(b: KernelBuilder, target: Buffer, source: Buffer, count: Expr) -> None:

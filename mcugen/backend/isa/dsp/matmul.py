@@ -5,7 +5,7 @@ import numpy as np
 from mcugen.backend.isa.dsp.rounding import Rounding
 from mcugen.backend.isa.dsp.tile import RAW_SCALE_BITS, Tile, tile_kernel
 from mcugen.backend.isa.dsp.widen import NO_TAP, pairs_of_run, widen
-from mcugen.backend.isa.engine import Engine, Product, words
+from mcugen.backend.isa.engine import MOST_MACS_IN_COLD_CODE, BlockStream, Engine, Product, words
 from mcugen.backend.isa.sums import MOST_SHIFT, Sums
 from mcugen.backend.kernel import KernelBuilder
 from mcugen.backend.library import Goal
@@ -16,7 +16,6 @@ from mcugen.graph import Array, DType
 # With its requantization, a loop of this many instructions stays within the 1 KiB flash cache of small parts.
 _HOT_INSTRUCTIONS = 224
 _COLD_INSTRUCTIONS = 60
-_MOST_MACS_IN_COLD_CODE = 4096
 
 
 def tiles(product: Product) -> list[tuple[int, int]]:
@@ -29,7 +28,7 @@ def tiles(product: Product) -> list[tuple[int, int]]:
 class DspEngine(Engine):
     def __init__(self, b: KernelBuilder, product: Product, sums: Sums, pixels: int, block: int) -> None:
         super().__init__(b, product)
-        self.pixels, self._block, self._sums = pixels, block, sums
+        self.pixels, self._sums = pixels, sums
         # Widening pays only where more than one pixel shares the weights' unpacking.
         self.rereads_input = self._reads_bytes = pixels == 1 and product.is_contiguous
         self._pairs = self._order_taps()
@@ -43,14 +42,7 @@ class DspEngine(Engine):
             and not sums.is_uniform
             and bool((sums.shifts[odd] + RAW_SCALE_BITS <= MOST_SHIFT).all())
         )
-        blocks = [
-            self._block_words(group * product.channels + first, min(block, product.channels - first))
-            for group in range(product.groups)
-            for first in range(0, product.channels, block)
-        ]
-        self._block_length = len(blocks[0])
-        self._group_length = sum(map(len, blocks)) // product.groups
-        self._stream = b.constant("stream", np.concatenate(blocks))
+        self._stream = BlockStream(b, product, block, self._block_words)
         if not self._reads_bytes:
             self._patches = b.scratch("patches", pixels * len(self._pairs), DType.INT32)
 
@@ -72,19 +64,13 @@ class DspEngine(Engine):
         self.multiply(0, count, 0, y)
 
     def _multiply(self, patches: Buffer, count: int, group: Expr, y: Buffer) -> None:
-        whole, rest = divmod(self.product.channels, self._block)
-        stream = self._stream.after(group * self._group_length)
-        for blocks, channels, skipped in ((whole, self._block, 0), (1, rest, whole)):
-            if blocks and channels:
-                kernel = tile_kernel(self._tile(count, channels, blocks))
-                addresses = stream.address(skipped * self._block_length), y.address(skipped * self._block)
-                self.b.run(kernel, patches.address(), *addresses)
+        self._stream.run(lambda channels, blocks: tile_kernel(self._tile(count, channels, blocks)), patches, group, y)
 
     def _tile(self, pixels: int, channels: int, blocks: int) -> Tile:
         product, sums = self.product, self._sums
         calls = product.pixels // self.pixels if pixels == self.pixels else 1
         macs = calls * pixels * channels * blocks * product.depth
-        is_hot = self.b.goal is not Goal.FLASH and macs > max(_MOST_MACS_IN_COLD_CODE, product.node.macs // 16)
+        is_hot = self.b.goal is not Goal.FLASH and macs > max(MOST_MACS_IN_COLD_CODE, product.node.macs // 16)
         return Tile(
             pixels=pixels,
             channels=channels,

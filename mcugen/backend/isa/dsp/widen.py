@@ -21,16 +21,16 @@ def widen(length: int, runs: int, source_pitch: int, word_pitch: int, target_pit
     asm = Listing()
     unrolls_runs = runs * length <= _MOST_UNROLLED_BYTES
     chunks, rest = divmod(length, _CHUNK_BYTES) if length > _MOST_UNROLLED_BYTES else (0, length)
-    with frame(asm, [_RUNS] * (runs > 1 and not unrolls_runs) + [_CHUNKS] * (chunks > 1)) as stack_bytes:
-        with repeat(asm, 1 if unrolls_runs else runs, _RUNS):
-            for run in range(runs if unrolls_runs else 1):
-                if chunks:
-                    with repeat(asm, chunks, _CHUNKS):
-                        _stretch(asm, _CHUNK_BYTES, word_pitch)
-                _stretch(asm, rest, word_pitch)
-                if run < runs - 1:
-                    add_constant(asm, _SOURCE, _SOURCE, source_pitch - length)
-                    add_constant(asm, _TARGET, _TARGET, target_pitch - len(pairs_of_run(length)) * word_pitch)
+    counters = [_RUNS] * (runs > 1 and not unrolls_runs) + [_CHUNKS] * (chunks > 1)
+    with frame(asm, counters) as stack_bytes, repeat(asm, 1 if unrolls_runs else runs, _RUNS):
+        for run in range(runs if unrolls_runs else 1):
+            if chunks:
+                with repeat(asm, chunks, _CHUNKS):
+                    _stretch(asm, _CHUNK_BYTES, word_pitch)
+            _stretch(asm, rest, word_pitch)
+            if run < runs - 1:
+                add_constant(asm, _SOURCE, _SOURCE, source_pitch - length)
+                add_constant(asm, _TARGET, _TARGET, target_pitch - len(pairs_of_run(length)) * word_pitch)
     return MicroKernel(
         stem=f"widen_{runs}x{length}_dsp",
         summary=f"Widens {runs} x {length} int8 to int16 pairs, {word_pitch} bytes apart.",
