@@ -11,8 +11,16 @@ import click
 from mcugen.cli.failures import INTERRUPTED_EXIT_STATUS, as_mcugen_error, show_error
 
 # The summaries stand here so that `--help` need not import the commands, and with them NumPy, ONNX and TVM.
-COMMANDS: dict[str, str] = {
+COMMANDS = {
+    "new": "Write a firmware project for a model and a board.",
+    "update": "Regenerate a project, and keep what you wrote.",
+    "build": "Build a project's application.",
+    "flash": "Flash the application, or run it on an emulated board.",
+    "verify": "Check that the device computes the model.",
+    "run": "Run your samples on the device.",
     "compile": "Compile a model to a folder of C, without a project.",
+    "boards": "List the supported boards.",
+    "doctor": "Check this machine's tools for a board.",
 }
 
 

@@ -1,6 +1,7 @@
 """Finds a board among the serial ports, by its USB id and then by a handshake."""
 
 import contextlib
+import os
 import re
 import time
 from collections import defaultdict
@@ -16,9 +17,9 @@ from mcugen.targets.board import Board, Serial
 
 GLANCE_SECONDS = 1.0
 _PAUSE_SECONDS = 0.2
-_UNUSABLE = ("port-busy", "port-permission")
+_UNUSABLE = ("port-busy", "port-permission", "no-port")
 # Of several ports' failures, the one that says most about the board is reported.
-_MOST_TELLING_FIRST = ("device-fault", *_UNUSABLE, "other-firmware", "device-silent")
+_MOST_TELLING_FIRST = ("device-fault", "port-busy", "port-permission", "other-firmware", "device-silent")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Probe:
 
     serial_number: str | None
     ports: tuple[str, ...]
+
+    def has(self, port: str) -> bool:
+        """Also by a link, such as those in /dev/serial/by-id."""
+        return os.path.realpath(port) in map(os.path.realpath, self.ports)
 
 
 def find_probes(board: Board, serial_number: str | None = None) -> list[Probe]:
@@ -40,10 +45,6 @@ def find_probes(board: Board, serial_number: str | None = None) -> list[Probe]:
     return [
         Probe(number, tuple(device for *_, device in sorted(found, reverse=True))) for number, found in ports.items()
     ]
-
-
-def serial_number_of(device: str) -> str | None:
-    return next((port.serial_number for port in list_ports.comports() if port.device == device), None)
 
 
 def no_board_error(board: Board, serial_number: str | None) -> ToolError:
@@ -76,7 +77,7 @@ def await_firmware(
             with contextlib.ExitStack() as stack:
                 try:
                     session = Session(stack.enter_context(serial_stream(url, settings)), GLANCE_SECONDS)
-                    check_build(session, build_id)
+                    _check_build(session, build_id)
                 except ToolError as failure:
                     failures.append(failure)
                     continue
@@ -88,7 +89,7 @@ def await_firmware(
         time.sleep(_PAUSE_SECONDS)
 
 
-def check_build(session: Session, build_id: str) -> None:
+def _check_build(session: Session, build_id: str) -> None:
     if (found := session.firmware.build_id) != build_id:
         message = f"The device on {session.link.stream.name} runs other firmware: build {found}, not {build_id}."
         raise ToolError(

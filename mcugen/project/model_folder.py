@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from mcugen.backend.library import Goal
 from mcugen.errors import InputError
 from mcugen.graph import storage
-from mcugen.project import tuning_records
+from mcugen.project import tuning_records, zephyr_module
 from mcugen.project.model import CompiledModel, Model
 from mcugen.project.model_name import is_valid_name
 from mcugen.project.model_options import ModelOptions
@@ -67,6 +67,7 @@ def files(compiled: CompiledModel) -> dict[str, bytes]:
     contents = {
         **{name: text.encode() for name, text in library.files.items()},
         "CMakeLists.txt": build_script.encode(),
+        **zephyr_module.files(model.name, library),
         ".gitattributes": b"# The manifest holds these files' hashes: Git must keep their line ends.\n* -text\n",
         _STRUCTURE: graph.structure,
         _CONSTANTS: graph.constants,

@@ -5,10 +5,13 @@ import shlex
 import shutil
 import sys
 import sysconfig
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mcugen.errors import ToolError
 from mcugen.targets.board import Board
+
+_APT = "sudo apt install "
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Mend:
 
 
 def _packages(debian: str, homebrew: str, winget: str) -> Mend:
-    return Mend(f"sudo apt install {debian}", f"brew install {homebrew}", f"winget install {winget}")
+    return Mend(_APT + debian, f"brew install {homebrew}", f"winget install {winget}")
 
 
 def _download(what: str) -> Mend:
@@ -68,9 +71,16 @@ def search_path() -> str:
     return os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
 
 
+def names_of(program: str) -> tuple[str, ...]:
+    return (program, *_OTHER_NAMES.get(program, ()))
+
+
 def find(program: str) -> str | None:
-    names = (program, *_OTHER_NAMES.get(program, ()))
-    return next(filter(None, (shutil.which(name, path=search_path()) for name in names)), None)
+    return next(filter(None, (shutil.which(name, path=search_path()) for name in names_of(program))), None)
+
+
+def debian_packages(programs: Iterable[str]) -> list[str]:
+    return [MENDS[program].linux.removeprefix(_APT) for program in programs if program in MENDS]
 
 
 def mend_for(program: str) -> Mend:

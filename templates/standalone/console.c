@@ -39,4 +39,13 @@ void *_sbrk(ptrdiff_t increment) {
   return top - increment;
 }
 
+/* The rest of what stdio links. libnosys has these too, but each of its own draws a warning from the linker. */
+static int unsupported(void) { return -1; }
+#define UNSUPPORTED(name) int name(void) __attribute__((weak, alias("unsupported")))
+UNSUPPORTED(_close);
+UNSUPPORTED(_fstat);
+UNSUPPORTED(_isatty);
+UNSUPPORTED(_lseek);
+UNSUPPORTED(_read);
+
 #endif

@@ -1,0 +1,41 @@
+"""`mcugen doctor`"""
+
+from pathlib import Path
+
+import click
+from rich.console import Group
+
+from mcugen.cli.device_options import folder_argument, platform_option
+from mcugen.cli.output import finish, json_option, progress
+from mcugen.errors import ToolError
+from mcugen.project import zephyr
+from mcugen.report.doctor import finding_json, findings_text
+from mcugen.targets.board import Platform
+from mcugen.workflows.doctor import examine, subject_of
+
+
+@click.command("doctor")
+@folder_argument
+@click.option("--board", "board_name", metavar="BOARD", help="Default: that of the project in DIR, else mps2-an505.")
+@platform_option("Default: the project's, else the board's.")
+@click.option("--install-zephyr", is_flag=True, help="First fetch Zephyr and the board's modules into ~/.mcugen.")
+@json_option
+def command(
+    folder: Path, board_name: str | None, platform: Platform | None, install_zephyr: bool, as_json: bool
+) -> None:
+    """Check that this machine has the tools for a board, and say how to get those that it lacks."""
+    board, platform = subject_of(folder, board_name, Platform.ZEPHYR if install_zephyr else platform)
+    if install_zephyr:
+        progress(f"Fetching Zephyr {zephyr.PINNED_VERSION} and the modules for {board.name}. This takes some minutes.")
+        progress(f"Zephyr is in {zephyr.install(board)}")
+    findings = examine(board, platform, folder)
+    missing = [finding for finding in findings if finding.mend and not finding.is_optional]
+    failure = None
+    if missing:
+        mends = "; ".join(dict.fromkeys(finding.mend.here for finding in missing if finding.mend))
+        failure = ToolError(
+            "missing-tool", f"Missing: {', '.join(each.subject for each in missing)}.", f"Here: {mends}"
+        )
+    text = Group(f"For {board.name} on the {platform} platform:", findings_text(findings))
+    fields = {"board": board.name, "platform": platform.value, "findings": [finding_json(each) for each in findings]}
+    finish(text, fields, as_json=as_json, failure=failure)

@@ -1,0 +1,44 @@
+"""`mcugen flash`"""
+
+from pathlib import Path
+
+import click
+
+from mcugen.cli.device_options import PassingCommand, flash_options, folder_argument
+from mcugen.cli.output import finish, json_option, print_json, progress
+from mcugen.project.west import FlashOptions
+from mcugen.report.application import build_json, build_text
+from mcugen.workflows import application
+
+
+@click.command("flash", cls=PassingCommand)
+@folder_argument
+@flash_options
+@click.option(
+    "--quiet-seconds",
+    type=click.FloatRange(min=0, min_open=True),
+    default=2.0,
+    metavar="SECONDS",
+    help="Stop an emulated board when it has printed nothing for this long. Default: 2.",
+)
+@json_option
+def command(folder: Path, flash: FlashOptions, quiet_seconds: float, tool_words: list[str], as_json: bool) -> None:
+    """Build the application in DIR and flash it. WORDS go to `west flash`.
+
+    On an emulated board or on `host`, this runs the application and shows its console. WORDS then go to QEMU, or to
+    the program.
+    """
+    built = application.build(folder, (), progress)
+    board = built.image.project.board
+    progress(build_text(built))
+    if board.is_hardware:
+        application.flash(built.image, flash, tool_words)
+        finish(f"Flashed. The console runs at {board.serial.baud} baud.", build_json(built), as_json=as_json)
+    elif as_json:
+        console: list[str] = []
+        application.run_without_hardware(built.image, tool_words, quiet_seconds, console.append)
+        print_json({**build_json(built), "console": "".join(console)})
+    else:
+        application.run_without_hardware(
+            built.image, tool_words, quiet_seconds, lambda text: click.echo(text, nl=False)
+        )

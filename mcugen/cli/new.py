@@ -1,0 +1,53 @@
+"""`mcugen new`"""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Group
+
+from mcugen.cli.device_options import platform_option
+from mcugen.cli.limit_options import memory_limits
+from mcugen.cli.model_options import model_options
+from mcugen.cli.output import finish, json_option, warn
+from mcugen.cli.progress import progress_bars
+from mcugen.project.model_options import ModelOptions
+from mcugen.report.compile import model_json, model_text
+from mcugen.targets.board import Platform
+from mcugen.workflows.fit import MemoryLimits, goal_notes
+from mcugen.workflows.new import NewProject, new_project
+
+
+@click.command("new")
+@click.argument("model", type=click.Path(path_type=Path))
+@click.option("--board", required=True, metavar="BOARD", help="One of `mcugen boards`, or a board file of your own.")
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="DIR", help="Default: the model's name.")
+@platform_option("Default: zephyr for a real board, standalone for an emulated one.")
+@memory_limits
+@model_options
+@json_option
+def command(
+    model: Path,
+    board: str,
+    output: Path | None,
+    platform: Platform | None,
+    limits: MemoryLimits,
+    given: dict[str, Any],
+    as_json: bool,
+) -> None:
+    """Write a firmware project that runs MODEL, an ONNX or TFLite file. Needs no cross compiler and no Zephyr."""
+    with progress_bars() as progress:
+        made = new_project(model, ModelOptions(**given), board, platform, output, limits, progress)
+    for warning in made.compiled.model.summary.warnings:
+        warn(warning)
+    fields = {"folder": str(made.folder), "board": made.board.name, "platform": made.platform.value}
+    text = Group(model_text(made.compiled), *goal_notes([made.compiled]), _next_steps(made))
+    finish(text, {**fields, **model_json(made.compiled)}, as_json=as_json)
+
+
+def _next_steps(made: NewProject) -> str:
+    folder = shlex.quote(str(made.folder))
+    steps = [f"verify {folder} --emulate"] * made.board.is_hardware + [f"verify {folder}", f"flash {folder}"]
+    title = f"\nWrote {made.folder}, a {made.platform} project for {made.board.name}. Next:"
+    return "\n  mcugen ".join([title, *steps])

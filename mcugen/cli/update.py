@@ -1,0 +1,54 @@
+"""`mcugen update`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Group
+
+from mcugen.cli.device_options import folder_argument, platform_option
+from mcugen.cli.limit_options import memory_limits
+from mcugen.cli.model_options import model_options
+from mcugen.cli.output import finish, json_option, warn
+from mcugen.cli.progress import progress_bars
+from mcugen.report.compile import model_json, model_text, printable
+from mcugen.workflows.fit import MemoryLimits, goal_notes
+from mcugen.workflows.update import Changes, update
+
+_MODEL = click.Path(path_type=Path)
+
+
+@click.command("update")
+@folder_argument
+@click.option("--model", type=_MODEL, metavar="MODEL", help="A retrained model. --name picks the one to replace.")
+@click.option("--add-model", "added_model", type=_MODEL, metavar="MODEL", help="Another model for the same firmware.")
+@click.option("--board", metavar="BOARD", help="Another board. For a model folder, a CPU will do.")
+@platform_option("Another platform.")
+@click.option("--force", is_flag=True, help="Overwrite generated files that were edited by hand.")
+@memory_limits
+@model_options
+@json_option
+def command(folder: Path, limits: MemoryLimits, as_json: bool, **changes: Any) -> None:
+    """Regenerate the project or model folder in DIR, and keep what you wrote. Options that are not given stay."""
+    with progress_bars() as progress:
+        done = update(folder, Changes(**changes), limits, progress)
+    for compiled in done.compiled:
+        for warning in compiled.model.summary.warnings:
+            warn(warning)
+    for change in done.interface_changes:
+        warn(printable(change))
+    summary = f"\nUpdated {folder}: {len(done.written)} files written, {len(done.removed)} removed."
+    is_changed = done.written or done.removed
+    text = Group(
+        *map(model_text, done.compiled),
+        *goal_notes(done.compiled),
+        summary if is_changed else f"\n{folder} is up to date.",
+    )
+    fields = {
+        "folder": str(folder),
+        "models": [model_json(compiled) for compiled in done.compiled],
+        "interface_changes": done.interface_changes,
+        "written": done.written,
+        "removed": done.removed,
+    }
+    finish(text, fields, as_json=as_json)

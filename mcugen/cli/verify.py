@@ -1,0 +1,59 @@
+"""`mcugen verify`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mcugen.cli import output
+from mcugen.cli.device_options import device_options, folder_argument, name_option
+from mcugen.cli.limit_options import count, memory_limits, share
+from mcugen.cli.model_options import sample_options
+from mcugen.cli.progress import progress_bars
+from mcugen.errors import McugenError
+from mcugen.report.verify import error_junit, verification_json, verification_junit, verification_text
+from mcugen.workflows.checks import failure_of
+from mcugen.workflows.connect import DeviceOptions
+from mcugen.workflows.fit import MemoryLimits
+from mcugen.workflows.verify import Request, verify
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.command("verify")
+@folder_argument
+@click.option("--data", type=_PATH, metavar="FILE", help="Samples, with labels or without. Default: stored vectors.")
+@name_option
+@click.option("--layers", is_flag=True, help="Also compare after each layer, and name the first that differs.")
+@device_options
+@memory_limits
+@click.option("--max-instructions", type=count, metavar="N", help="Fail if an inference on QEMU takes more, as in 4M.")
+@click.option("--min-accuracy", type=share, metavar="SHARE", help="Fail below this accuracy, as in 0.9 or 90%.")
+@click.option("--junit", type=_PATH, metavar="FILE", help="Also write the checks as JUnit XML.")
+@sample_options
+@output.json_option
+def command(
+    folder: Path, device: DeviceOptions, limits: MemoryLimits, junit: Path | None, as_json: bool, **request: Any
+) -> None:
+    """Check that the device computes the model in DIR, a project or a model folder.
+
+    On a real board, the test image replaces the application.
+    """
+    try:
+        with progress_bars() as progress:
+            verification = verify(folder, Request(memory=limits, **request), device, output.progress, progress)
+    except McugenError as error:
+        _save(junit, error_junit(error))
+        raise
+    _save(junit, verification_junit(verification))
+    for verdict in verification.models:
+        for warning in verdict.warnings:
+            output.warn(warning)
+    text, fields = verification_text(verification), verification_json(verification)
+    output.finish(text, fields, as_json=as_json, failure=failure_of(verification))
+
+
+def _save(path: Path | None, report: bytes) -> None:
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(report)

@@ -1,0 +1,76 @@
+"""Runs build and flash tools with their output in a log, and finds the cause when one fails."""
+
+import os
+import re
+import shlex
+import subprocess
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcugen.errors import CheckError, McugenError, ToolError
+from mcugen.targets import tools
+
+_CAUSE = re.compile(r"\berror\b:|Error\b|\bERROR\b|undefined reference|cannot find|not found|No board named")
+_OVERFLOW = re.compile(r"region [`'](\w+)' overflowed by (\d+) bytes")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_SHOWN_LINES = 8
+_LONGEST_LINE = 400
+
+
+@dataclass(frozen=True)
+class Outcome:
+    succeeded: bool
+    log: str
+
+    @property
+    def cause(self) -> str:
+        """The first error and the lines after it, or else the log's end."""
+        lines = [line for line in self.log.splitlines() if line.strip() and not line.startswith(("$ ", "-- "))]
+        # A compiler's command line has -Werror and the like in it, and is long.
+        first = next((n for n, line in enumerate(lines) if len(line) < _LONGEST_LINE and _CAUSE.search(line)), None)
+        shown = lines[-_SHOWN_LINES:] if first is None else lines[first : first + _SHOWN_LINES]
+        return textwrap.indent("\n".join(line[:_LONGEST_LINE] for line in shown), "    ")
+
+
+def run(command: Sequence[object], environment: Mapping[str, str] | None = None, cwd: Path | None = None) -> Outcome:
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env={**os.environ, "PATH": tools.search_path(), "LC_MESSAGES": "C", **(environment or {})},
+        cwd=cwd,
+        check=False,
+    )
+    output = _COLOUR_CODE.sub("", done.stdout.decode(errors="replace"))
+    return Outcome(done.returncode == 0, f"$ {shlex.join(words)}\n{output}")
+
+
+def relay(command: Sequence[object], show: Callable[[str], None]) -> int:
+    """Shows a program's output as it comes, and gives its exit status."""
+    words = [str(word) for word in command]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, encoding="utf-8", errors="replace") as process:
+        try:
+            for line in process.stdout or ():
+                show(line)
+            return process.wait()
+        finally:
+            process.kill()
+
+
+def record(log: Path, *outcomes: Outcome) -> Outcome | None:
+    """Writes the log, and gives the first outcome that is a failure."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    log.write_text("\n".join(outcome.log for outcome in outcomes), encoding="utf-8")
+    return next((outcome for outcome in outcomes if not outcome.succeeded), None)
+
+
+def build_error(failure: Outcome, log: Path, advice: str = "") -> McugenError:
+    if overflows := _OVERFLOW.findall(failure.log):
+        excess = " and ".join(f"{region} by {int(count):,} bytes" for region, count in overflows)
+        hint = f"Try `mcugen update --optimize ram` or `flash`, or a larger board. The log is {log}."
+        return CheckError("no-fit", f"The firmware does not fit the board: it overflows {excess}.", hint)
+    return ToolError("build-failed", f"The build failed:\n{failure.cause}", f"{advice}The log is {log}.")

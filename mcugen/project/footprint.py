@@ -1,0 +1,33 @@
+"""Flash and RAM as the compiler and the linker laid them out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
+
+
+@dataclass(frozen=True)
+class Footprint:
+    flash_bytes: int
+    ram_bytes: int
+
+
+def measure(paths: Iterable[Path]) -> Footprint | None:
+    """Of images or object files. None without any, or if they are not ELF, as on macOS and Windows."""
+    sections = []
+    try:
+        for path in paths:
+            with path.open("rb") as file:
+                sections += [section.header for section in ELFFile(file).iter_sections()]
+    except ELFError:
+        return None
+    loaded = [section for section in sections if section.sh_flags & SH_FLAGS.SHF_ALLOC]
+    if not loaded:
+        return None
+    return Footprint(
+        flash_bytes=sum(section.sh_size for section in loaded if section.sh_type != "SHT_NOBITS"),
+        ram_bytes=sum(section.sh_size for section in loaded if section.sh_flags & SH_FLAGS.SHF_WRITE),
+    )

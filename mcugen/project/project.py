@@ -1,0 +1,59 @@
+"""Opens what commands work on: a project, or a model folder on its own."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mcugen.errors import InputError
+from mcugen.project import model_folder, settings, transaction
+from mcugen.project.model_folder import StoredModel
+from mcugen.project.settings import Settings
+from mcugen.targets.board import Board, Platform
+from mcugen.targets.boards import board_for, find_board
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    board: Board
+    platform: Platform
+    models: tuple[StoredModel, ...]
+    settings: Settings | None
+    """None where `folder` has no runtime for this board, platform and models. Images then bring their own."""
+
+    def retargeted(self, board: Board, platform: Platform) -> "Project":
+        if (board, platform) == (self.board, self.platform):
+            return self
+        return replace(self, board=board, platform=platform, settings=None)
+
+    def model_index(self, name: str | None) -> int:
+        """Without a name, the project must have a single model."""
+        names = [stored.model.name for stored in self.models]
+        if name is None and len(names) > 1:
+            raise InputError("which-model", f"{self.folder} has several models.", f"Add --name {' or '.join(names)}.")
+        if name is not None and name not in names:
+            raise InputError("unknown-model", f"{self.folder} has no model {name!r}.", f"It has {', '.join(names)}.")
+        return names.index(name) if name else 0
+
+
+def open_project(folder: Path) -> Project:
+    transaction.recover(folder)
+    if (folder / settings.FILE_NAME).is_file():
+        found = settings.read(folder)
+        board = find_board(found.board, folder)
+        models = tuple(model_folder.read(folder / "models" / name) for name in found.model_names)
+        return Project(folder, board, found.platform, models, found)
+    if model_folder.is_model_folder(folder):
+        stored = model_folder.read(folder)
+        return Project(folder, board_for(stored.cpu), Platform.STANDALONE, (stored,), None)
+    what = "is neither a project nor a model folder" if folder.exists() else "does not exist"
+    hint = "Name a folder that `mcugen new` or `mcugen compile` wrote."
+    raise InputError("not-a-project", f"{folder.resolve()} {what}.", hint)
+
+
+def choose_platform(board: Board, wanted: Platform | None) -> Platform:
+    if wanted is None:
+        return board.platforms[0]
+    if wanted not in board.platforms:
+        hint = f"Use --platform {board.platforms[0]}, or add a [{wanted}] table to a board file of your own."
+        raise InputError("no-platform", f"The board {board.name} has no {wanted} platform.", hint)
+    return wanted

@@ -1,0 +1,95 @@
+"""Changes many files as one step, so that being killed never leaves a mixture.
+
+The new files are first written to a folder of their own. Renaming that folder is the step. Whoever opens the
+project next finishes moving the files into place, which is safe to repeat.
+"""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Collection, Mapping
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from mcugen.errors import InputError
+
+_STAGING = ".mcugen-staging"
+_COMMITTED = ".mcugen-pending"
+_JOURNAL = "journal.json"
+_FORMAT = 1
+
+
+def commit(folder: Path, files: Mapping[str, bytes], removed: Collection[str] = ()) -> None:
+    staging = folder / _STAGING
+    shutil.rmtree(staging, ignore_errors=True)
+    try:
+        staging.mkdir()
+        write_changed(staging / "files", files)
+        (staging / _JOURNAL).write_text(json.dumps({"format": _FORMAT, "removed": sorted(removed)}))
+        staging.rename(folder / _COMMITTED)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    recover(folder)
+
+
+def create(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Fills a new or empty folder, and leaves it as it was on any failure."""
+    require_empty(folder)
+    created = [parent for parent in (folder, *folder.parents) if not parent.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        commit(folder, files)
+    except BaseException:
+        for parent in created:
+            with contextlib.suppress(OSError):
+                parent.rmdir()
+        raise
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(path.name != _STAGING for path in folder.iterdir())):
+        hint = "Choose another folder with -o, or use `mcugen update` to change a project."
+        raise InputError("folder-not-empty", f"{folder} exists, and is not an empty folder.", hint)
+
+
+def recover(folder: Path) -> None:
+    committed = folder / _COMMITTED
+    if not committed.is_dir():
+        return
+    if (committed / _JOURNAL).is_file():
+        journal = json.loads((committed / _JOURNAL).read_text())
+        if journal["format"] > _FORMAT:
+            raise InputError("newer-format", f"A newer mcugen was stopped while updating {folder}.", "Upgrade mcugen.")
+        for name in filter(stays_inside, journal["removed"]):
+            _remove(folder, name)
+        (committed / _JOURNAL).unlink()
+    for staged in sorted(path for path in (committed / "files").rglob("*") if path.is_file()):
+        target = folder / staged.relative_to(committed / "files")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        staged.replace(target)
+    shutil.rmtree(committed)
+
+
+def write_changed(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Leaves equal files alone, so that build tools do not rebuild them."""
+    for name, content in changed(folder, files).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def changed(folder: Path, files: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {
+        name: content
+        for name, content in files.items()
+        if not (folder / name).is_file() or (folder / name).read_bytes() != content
+    }
+
+
+def stays_inside(name: str) -> bool:
+    return not any(path.anchor or ".." in path.parts for path in (PurePosixPath(name), PureWindowsPath(name)))
+
+
+def _remove(folder: Path, name: str) -> None:
+    (folder / name).unlink(missing_ok=True)
+    for parent in PurePosixPath(name).parents[:-1]:
+        with contextlib.suppress(OSError):
+            (folder / parent).rmdir()

@@ -1,0 +1,43 @@
+"""The boards as a table and as JSON."""
+
+from collections.abc import Sequence
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+
+from mcugen.targets.board import Board, Shown
+
+_SHOWN = {
+    Shown.NATIVE: "runs natively",
+    Shown.EMULATED: "runs in QEMU",
+    Shown.BUILDS: "builds",
+    Shown.NEITHER: "not built",
+}
+
+
+def boards_text(boards: Sequence[Board]) -> RenderableType:
+    table = Table(box=None, pad_edge=False)
+    for heading in ("board", "CPU", "MHz", "flash KiB", "RAM KiB", "twin", "shown"):
+        table.add_column(heading, justify="right" if heading.endswith(("MHz", "KiB")) else "left", overflow="fold")
+    for board in sorted(boards, key=lambda board: (not board.is_hardware, board.is_host)):
+        figures = ((board.clock_hz, 1_000_000), (board.flash_bytes, 1024), (board.ram_bytes, 1024))
+        sizes = [str(value // unit) if value else "" for value, unit in figures]
+        table.add_row(board.name, board.cpu.name, *sizes, board.twin or "", _SHOWN[board.shown])
+    return Group(table, "\nNothing has run on real hardware. `verify --emulate` runs a board's model code on its twin.")
+
+
+def board_json(board: Board) -> dict[str, object]:
+    return {
+        "name": board.name,
+        "title": board.title,
+        "cpu": board.cpu.name,
+        "clock_hz": board.clock_hz,
+        "flash_bytes": board.flash_bytes,
+        "ram_bytes": board.ram_bytes,
+        "platforms": [platform.value for platform in board.platforms],
+        "zephyr_target": board.zephyr.target if board.zephyr else None,
+        "aliases": board.aliases,
+        "usb_ids": [f"{vendor:04x}:{product:04x}" for vendor, product in board.serial.usb_ids],
+        "twin": board.twin,
+        "shown": board.shown.value,
+    }

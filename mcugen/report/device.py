@@ -1,0 +1,67 @@
+"""The device that a result was measured on, and a run's outputs."""
+
+import numpy as np
+from rich.console import Group, RenderableType
+
+from mcugen.report.compile import printable, shape_text
+from mcugen.workflows.connect import Venue
+from mcugen.workflows.measures import Device, Time
+from mcugen.workflows.run import Run
+
+_SHOWN_VALUES = 200
+
+
+def device_text(device: Device) -> str:
+    board = device.board
+    if device.venue is Venue.NATIVE:
+        return "this computer"
+    if device.venue is Venue.EMULATOR:
+        return f"QEMU's {board.name} ({board.cpu.name}, {device.platform})"
+    return f"{board.name} at {device.link_name} ({board.cpu.name}, {device.platform})"
+
+
+def device_json(device: Device) -> dict[str, object]:
+    footprint = device.image_footprint
+    return {
+        "board": device.board.name,
+        "cpu": device.board.cpu.name,
+        "platform": device.platform.value,
+        "venue": device.venue.value,
+        "port": device.link_name if device.venue is Venue.HARDWARE else None,
+        "build_id": device.build_id,
+        "image": str(device.image),
+        "image_flash_bytes": footprint and footprint.flash_bytes,
+        "image_ram_bytes": footprint and footprint.ram_bytes,
+    }
+
+
+def time_json(time: Time) -> dict[str, object]:
+    return {"instructions": time.instructions, "latency_seconds": time.seconds}
+
+
+def run_text(run: Run, *, with_values: bool) -> RenderableType:
+    time = run.time
+    each = f"{time.instructions:,} instructions" if time.seconds is None else f"{time.seconds * 1e3:.4g} ms"
+    parts = [f"{run.model.name} ran {len(run.outputs[0]):,} samples on {device_text(run.device)}: {each} each."]
+    for index, (tensor, values) in enumerate(zip(run.model.graph.outputs, run.outputs, strict=True)):
+        parts.append(f"output_{index} ({printable(tensor.name)}): {values.dtype} {shape_text(values.shape)}")
+        if with_values:
+            rows = values.reshape(len(values), -1)
+            parts.append(np.array2string(rows, 120, precision=5, suppress_small=True, threshold=_SHOWN_VALUES))
+    return Group(*parts)
+
+
+def run_json(run: Run, *, with_values: bool) -> dict[str, object]:
+    outputs = [
+        {"name": tensor.name, "shape": values.shape, "type": values.dtype.name}
+        | ({"values": values.tolist()} if with_values else {})
+        for tensor, values in zip(run.model.graph.outputs, run.outputs, strict=True)
+    ]
+    return {
+        "name": run.model.name,
+        "device": device_json(run.device),
+        "samples": len(run.outputs[0]),
+        "outputs": outputs,
+        **time_json(run.time),
+        "warnings": run.warnings,
+    }

@@ -1,0 +1,154 @@
+"""A verification as a list of checks, each of which passed, failed or could not be made."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+from mcugen.errors import CheckError
+from mcugen.graph import DType, Graph
+from mcugen.workflows.comparison import NEAR_DB, Difference, Rule
+from mcugen.workflows.connect import Venue
+from mcugen.workflows.verify import ModelVerdict, Request, Verification
+
+# A float model that mcugen has not quantized differs from its source only by rounding.
+_UNCHANGED_DB = 40.0
+
+_HINTS = {
+    "mismatch": "`mcugen verify --layers` names the first wrong layer; `mcugen update --force` restores edited code.",
+    "source-mismatch": "mcugen has misread the model, or it is very sensitive to rounding. Please report it.",
+    "limit-missed": "`mcugen analyze` and `mcugen bench` show where the memory, the time and the error arise.",
+}
+_MATCHES = {
+    Rule.EXACT: "equal",
+    Rule.FLOAT: "equal up to float rounding",
+    Rule.NEAR: f"within one step or {NEAR_DB:g} dB (it rounds float layers to integers)",
+}
+
+
+class State(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    MEASURED = "measured"
+    """A figure without a limit."""
+    NOT_CHECKED = "not checked"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    state: State
+    detail: str
+    error_code: str = "limit-missed"
+
+
+def checks_of(verification: Verification, verdict: ModelVerdict) -> list[Check]:
+    request = verification.request
+    return [
+        _reference(verdict),
+        *([_layers(verdict)] if request.layers else []),
+        _source(verdict),
+        *([_accuracy(verdict, verdict.accuracy, request)] if verdict.accuracy is not None else []),
+        _flash(verdict, request),
+        _limited(
+            "ram",
+            verdict.ram_bytes,
+            request.memory.max_ram_bytes,
+            f"bytes: {verdict.arena_bytes:,} of arena, at most {verdict.stack_bytes:,} of stack",
+        ),
+        _time(verdict, request, verification.device.venue),
+    ]
+
+
+def failure_of(verification: Verification) -> CheckError | None:
+    failed = [
+        (verdict.model.name, check)
+        for verdict in verification.models
+        for check in checks_of(verification, verdict)
+        if check.state is State.FAILED
+    ]
+    if not failed:
+        return None
+    code = failed[0][1].error_code
+    message = " ".join(f"{name} fails the {check.name} check: {check.detail}." for name, check in failed)
+    return CheckError(code, message, _HINTS[code])
+
+
+def _samples(verdict: ModelVerdict) -> str:
+    count = verdict.samples.count
+    origin = "synthetic " if verdict.samples.synthetic else "calibration " * (verdict.samples is verdict.model.vectors)
+    return f"{count:,} {origin}sample{'s' * (count != 1)}"
+
+
+def _describe(found: Difference) -> str:
+    return (
+        f"{found.wrong_count:,} of {found.total_count:,} values differ, first in sample {found.sample} at "
+        f"{list(found.index)}: {found.device_value:.7g} where the reference has {found.reference_value:.7g}"
+    )
+
+
+def _reference(verdict: ModelVerdict) -> Check:
+    if not verdict.differences:
+        return Check("reference", State.PASSED, f"{_MATCHES[verdict.rule]} on {_samples(verdict)}")
+    detail = "; ".join(f"in output {index}, {_describe(found)}" for index, found in verdict.differences.items())
+    return Check("reference", State.FAILED, detail, "mismatch")
+
+
+def _layers(verdict: ModelVerdict) -> Check:
+    if wrong := verdict.wrong_layer:
+        unseen = ", ".join(map(str, wrong.unseen_layers))
+        caveat = f"; it runs by rows together with layers {unseen}, where the cause may lie" if unseen else ""
+        detail = f"layer {wrong.layer}, {wrong.name!r} ({wrong.function}), is the first to part: "
+        return Check("layers", State.FAILED, detail + _describe(wrong.difference) + caveat, "mismatch")
+    if verdict.differences:
+        return Check("layers", State.NOT_CHECKED, "no layer differs when stepped, though the outputs did")
+    return Check("layers", State.PASSED, f"each layer matches on the first {verdict.stepped_samples} samples")
+
+
+def _source(verdict: ModelVerdict) -> Check:
+    source = verdict.source
+    if isinstance(source, str):
+        return Check("source", State.NOT_CHECKED, source)
+    if source.sqnr_db == math.inf:
+        return Check("source", State.PASSED, f"equal to the source model on {_samples(verdict)}")
+    detail = f"{source.sqnr_db:.1f} dB SQNR, largest error {source.max_error:.3g}, on {_samples(verdict)}"
+    if not _is_all_float(verdict.model.graph):
+        return Check("source", State.MEASURED, detail)
+    return Check("source", State.PASSED if source.sqnr_db >= _UNCHANGED_DB else State.FAILED, detail, "source-mismatch")
+
+
+def _is_all_float(graph: Graph) -> bool:
+    has_quantized = any(tensor.quantization for node in graph.nodes for tensor in (*node.inputs, *node.outputs))
+    return not has_quantized and all(tensor.dtype is DType.FLOAT32 for tensor in graph.outputs)
+
+
+def _accuracy(verdict: ModelVerdict, accuracy: float, request: Request) -> Check:
+    detail = f"{accuracy:.1%} of {_samples(verdict)}"
+    if not isinstance(verdict.source, str):
+        detail += f"; the source model has {verdict.source.accuracy:.1%}"
+    if request.min_accuracy is None:
+        return Check("accuracy", State.MEASURED, detail)
+    state = State.PASSED if accuracy >= request.min_accuracy else State.FAILED
+    return Check("accuracy", state, f"{detail} (at least {request.min_accuracy:.1%})")
+
+
+def _flash(verdict: ModelVerdict, request: Request) -> Check:
+    limit = request.memory.max_flash_bytes
+    if verdict.flash_bytes is None:
+        # A limit that cannot be checked must not let a CI run pass.
+        return Check("flash", State.FAILED if limit else State.NOT_CHECKED, "the compiler's object files are not ELF")
+    return _limited("flash", verdict.flash_bytes, limit, "bytes of code and constants")
+
+
+def _time(verdict: ModelVerdict, request: Request, venue: Venue) -> Check:
+    if verdict.time.instructions is not None:
+        unit = "instructions on QEMU, which is not a board's latency"
+        return _limited("time", verdict.time.instructions, request.max_instructions, unit)
+    assert verdict.time.seconds is not None
+    where = "on this computer" if venue is Venue.NATIVE else "by the device's timer"
+    return Check("time", State.MEASURED, f"{verdict.time.seconds * 1e3:.4g} ms {where}")
+
+
+def _limited(name: str, value: int, limit: int | None, unit: str) -> Check:
+    if limit is None:
+        return Check(name, State.MEASURED, f"{value:,} {unit}")
+    return Check(name, State.PASSED if value <= limit else State.FAILED, f"{value:,} {unit} (limit {limit:,})")

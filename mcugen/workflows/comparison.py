@@ -1,0 +1,125 @@
+"""Compares the device's values with the reference's, at the outputs or after each layer."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+
+from mcugen.backend.library import Library
+from mcugen.device.session import Session, Span
+from mcugen.errors import InputError
+from mcugen.graph import Array, DType, Graph, Tensor
+from mcugen.project.model_folder import StoredModel
+from mcugen.quantize.metrics import sqnr_db
+from mcugen.reference import Interpreter, to_real
+from mcugen.workflows.compile import generate
+
+RELATIVE_TOLERANCE = 1e-3
+PEAK_TOLERANCE = 1e-4
+NEAR_DB = 30.0
+
+
+class Rule(StrEnum):
+    EXACT = "exact"
+    FLOAT = "float"
+    """Floats may differ by rounding, since the device adds in another order and has another libm."""
+    NEAR = "near"
+    """Computed floats are rounded to integers inside the model, so their last bit can become a whole step."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Where a tensor is wrong. `index` is that of the first wrong value, in the first sample that has one."""
+
+    sample: int
+    index: tuple[int, ...]
+    device_value: float
+    reference_value: float
+    wrong_count: int
+    total_count: int
+
+
+@dataclass(frozen=True)
+class LayerDifference:
+    layer: int
+    name: str
+    function: str
+    difference: Difference
+    unseen_layers: tuple[int, ...]
+    """The layers just before it that run a few rows at a time: the cause may lie in one of them."""
+
+
+def rule_for(graph: Graph) -> Rule:
+    def is_float(tensor: Tensor) -> bool:
+        return tensor.dtype is DType.FLOAT32
+
+    for node in graph.nodes:
+        reads_computed_floats = any(is_float(tensor) and graph.producer(tensor) for tensor in node.inputs)
+        if reads_computed_floats and any(tensor.quantization for tensor in node.outputs):
+            return Rule.NEAR
+    return Rule.FLOAT if any(map(is_float, graph.outputs)) else Rule.EXACT
+
+
+def difference(tensor: Tensor, reference: Array, device: Array, rule: Rule) -> Difference | None:
+    """Both arrays are [samples, *shape]."""
+    if tensor.dtype is DType.FLOAT32:
+        peak = float(np.abs(reference[np.isfinite(reference)]).max(initial=0))
+        wrong = ~np.isclose(device, reference, RELATIVE_TOLERANCE, PEAK_TOLERANCE * peak, equal_nan=True)
+    else:
+        wrong = device != reference
+    if not wrong.any() or (rule is Rule.NEAR and _is_near(tensor, reference, device)):
+        return None
+    first = tuple(int(axis) for axis in np.argwhere(wrong)[0])
+    return Difference(first[0], first[1:], device[first].item(), reference[first].item(), int(wrong.sum()), wrong.size)
+
+
+def stored_library(stored: StoredModel) -> Library:
+    """The layers of the code in a model folder, which only the version of mcugen that wrote it can tell."""
+    library = generate(stored.model, stored.cpu, stored.goal).library
+    for name, text in library.files.items():
+        if hashlib.sha256(text.encode()).hexdigest() != stored.file_hashes.get(name):
+            message = f"{stored.folder} was written by another version of mcugen, or with other tuning records."
+            raise InputError("out-of-date", message, "Run `mcugen update`.")
+    return library
+
+
+def first_wrong_layer(
+    session: Session, model_index: int, library: Library, inputs: Sequence[Array], rows: Sequence[int]
+) -> LayerDifference | None:
+    """Steps through the samples in `rows`, on a traced image."""
+    rule, interpreter = rule_for(library.graph), Interpreter(library.graph)
+    session.reset(model_index)
+    for row in rows:
+        expected = interpreter.trace([values[row] for values in inputs])
+        session.set_inputs([values[row].tobytes() for values in inputs])
+        calls: Counter[int] = Counter()
+        for step in session.steps():
+            layer = library.layers[step.layer]
+            calls[step.layer] += 1
+            if calls[step.layer] < layer.calls:
+                continue
+            for tensor, offset in zip(layer.node.outputs, layer.output_offsets, strict=False):
+                actual = np.frombuffer(session.read(Span(offset, tensor.nbytes)), tensor.dtype.value)
+                if found := difference(tensor, expected[tensor][None], actual.reshape(1, *tensor.shape), rule):
+                    unseen = _unseen_before(library, step.layer)
+                    return LayerDifference(
+                        step.layer, layer.node.name, layer.function, replace(found, sample=row), unseen
+                    )
+    return None
+
+
+def _unseen_before(library: Library, index: int) -> tuple[int, ...]:
+    first = index
+    while first and not library.layers[first - 1].output_offsets:
+        first -= 1
+    return tuple(range(first, index))
+
+
+def _is_near(tensor: Tensor, reference: Array, device: Array) -> bool:
+    if not tensor.quantization:
+        return sqnr_db(reference, device) >= NEAR_DB
+    is_one_step = np.abs(reference.astype(np.int64) - device).max() <= 1
+    return bool(is_one_step) or sqnr_db(to_real(reference, tensor), to_real(device, tensor)) >= NEAR_DB

@@ -1,0 +1,179 @@
+"""Builds the test image, gets it running on a board, in QEMU or natively, and opens a session with it."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+import numpy as np
+
+from mcugen.device import ports
+from mcugen.device.emulator import NANOSECONDS_PER_INSTRUCTION, emulator_stream
+from mcugen.device.session import ANSWER_SECONDS, RUN_SECONDS, Session
+from mcugen.device.streams import process_stream
+from mcugen.errors import InputError, ToolError
+from mcugen.graph import Array
+from mcugen.project import images
+from mcugen.project.images import Image, Say
+from mcugen.project.project import Project, choose_platform
+from mcugen.project.west import FlashOptions
+from mcugen.quantize.progress import SILENT, Progress
+from mcugen.targets.board import Board, Platform
+from mcugen.targets.boards import board_for, find_board, twin_of
+from mcugen.targets.cpus import Isa
+
+BOOT_SECONDS = 15.0
+
+
+class Venue(StrEnum):
+    NATIVE = "native"
+    EMULATOR = "emulator"
+    HARDWARE = "hardware"
+
+
+@dataclass(frozen=True)
+class DeviceOptions:
+    port: str | None = None
+    emulate: bool = False
+    board: str | None = None
+    platform: Platform | None = None
+    flash: FlashOptions = field(default_factory=FlashOptions)
+    may_flash: bool = True
+    run_seconds: float = RUN_SECONDS
+
+
+@dataclass(frozen=True)
+class Runs:
+    outputs: list[Array]
+    """[samples, *shape] for each output, as the device stores them."""
+    ticks: list[int]
+
+
+@dataclass(frozen=True)
+class Connection:
+    session: Session
+    image: Image
+    venue: Venue
+
+    def seconds(self, ticks: float) -> float | None:
+        """None on an emulator, whose clock says nothing about a board's."""
+        return None if self.venue is Venue.EMULATOR else ticks / self.session.firmware.tick_hz
+
+    def instructions(self, ticks: float) -> int | None:
+        """Only an emulator counts them."""
+        if self.venue is not Venue.EMULATOR:
+            return None
+        return round(ticks * 1e9 / self.session.firmware.tick_hz / NANOSECONDS_PER_INSTRUCTION)
+
+    def run(self, model_index: int, inputs: Sequence[Array], progress: Progress = SILENT) -> Runs:
+        """Runs samples in order from one reset. `inputs` are [samples, *shape], as the device stores them."""
+        model, count = self.image.project.models[model_index].model, len(inputs[0])
+        runs = Runs([np.empty((count, *tensor.shape), tensor.dtype.value) for tensor in model.graph.outputs], [])
+        self.session.reset(model_index)
+        for row in progress.track(range(count), f"Running {model.name}"):
+            self.session.set_inputs([values[row].tobytes() for values in inputs])
+            runs.ticks.append(self.session.run())
+            for values, data in zip(runs.outputs, self.session.outputs(), strict=True):
+                values[row] = np.frombuffer(data, values.dtype).reshape(values.shape[1:])
+        return runs
+
+
+def resolve(project: Project, options: DeviceOptions) -> Project:
+    """The project as it is to be built: for its own board, for the twin, or for the board that the options name."""
+    if options.port and options.emulate:
+        raise InputError("usage", "--port and --emulate do not go together.", "Leave one out.")
+    board = _other_board(project, options.board) if options.board else project.board
+    platform = options.platform or (project.platform if board == project.board else None)
+    if options.emulate and board.is_hardware:
+        board, platform = twin_of(board), options.platform or Platform.STANDALONE
+    return project.retargeted(board, choose_platform(board, platform))
+
+
+def venue_of(board: Board, options: DeviceOptions) -> Venue:
+    """An emulated board behind --port was started by somebody else, so nothing is known of its clock."""
+    if options.port or board.is_hardware:
+        return Venue.HARDWARE
+    return Venue.NATIVE if board.is_host else Venue.EMULATOR
+
+
+@contextlib.contextmanager
+def connect(
+    project: Project, options: DeviceOptions, say: Say, *, traced: bool = False, qemu_arguments: Sequence[str] = ()
+) -> Iterator[Connection]:
+    project = resolve(project, options)
+    board, venue = project.board, venue_of(project.board, options)
+    if venue is Venue.HARDWARE and not options.port and not ports.find_probes(board, options.flash.serial_number):
+        raise ports.no_board_error(board, options.flash.serial_number)
+    image = images.build_server(project, say, traced=traced)
+    with contextlib.ExitStack() as stack:
+        if venue is Venue.HARDWARE:
+            session = _reach_hardware(stack, image, options, say)
+        elif board.emulator:
+            stream = stack.enter_context(emulator_stream(board.emulator, image.path, qemu_arguments))
+            session = Session(stream, BOOT_SECONDS)
+        else:
+            session = Session(stack.enter_context(process_stream(image.path)), BOOT_SECONDS)
+        _check_models(session, project)
+        session.run_seconds = options.run_seconds
+        yield Connection(session, image, venue)
+
+
+def choose_probe(board: Board, serial_number: str | None, port: str | None = None) -> ports.Probe | None:
+    """The one attached board that is meant, if USB shows it. With several, it never guesses."""
+    probes = [probe for probe in ports.find_probes(board, serial_number) if not port or probe.has(port)]
+    if len(probes) > 1:
+        listed = ", ".join(f"{probe.serial_number} ({probe.ports[0]})" for probe in probes)
+        message = f"Several attached boards could be the {board.title}: {listed}."
+        raise InputError("several-boards", message, "Choose the one to flash with --serial-number.")
+    return probes[0] if probes else None
+
+
+def _reach_hardware(stack: contextlib.ExitStack, image: Image, options: DeviceOptions, say: Say) -> Session:
+    board = image.project.board
+
+    def answer(serial_number: str | None, seconds: float) -> Session:
+        def urls() -> list[str]:
+            if options.port:
+                return [options.port]
+            return [port for probe in ports.find_probes(board, serial_number) for port in probe.ports]
+
+        return stack.enter_context(ports.await_firmware(urls, board.serial, image.build_id, seconds))
+
+    if not (options.may_flash and board.is_hardware):
+        try:
+            return answer(options.flash.serial_number, ANSWER_SECONDS)
+        except ToolError as error:
+            if error.code in ("other-firmware", "device-silent"):
+                raise ToolError(error.code, error.message, f"It must run {image.path}.") from None
+            raise
+    try:
+        session = answer(options.flash.serial_number, 0)
+        say(f"The device on {session.link.stream.name} already runs this build")
+        return session
+    except ToolError as error:
+        if ports.is_unusable_port(error):
+            raise
+
+    probe = choose_probe(board, options.flash.serial_number, options.port)
+    flash = replace(options.flash, serial_number=probe.serial_number) if probe else options.flash
+    say("Flashing the test image. It replaces the application on the board; `mcugen flash` puts that back.")
+    by_port = options.port or (probe.ports[0] if probe else None)
+    images.flash(image, flash if image.project.platform is Platform.ZEPHYR else options.flash, by_port)
+    return answer(flash.serial_number, BOOT_SECONDS)
+
+
+def _other_board(project: Project, name: str) -> Board:
+    board, cpu = find_board(name), project.models[0].cpu
+    if board.cpu.isa is not cpu.isa and cpu.isa is not Isa.PORTABLE and board != board_for(cpu):
+        message = f"The model's code was made for {cpu.name}, and {board.name} has a {board.cpu.name}."
+        raise InputError("wrong-cpu", message, f"`mcugen update --board {name}` makes it again for that board.")
+    return board
+
+
+def _check_models(session: Session, project: Project) -> None:
+    for stored, found in zip(project.models, session.firmware.models, strict=True):
+        graph = stored.model.graph
+        sizes = [tensor.nbytes for tensor in (*graph.inputs, *graph.outputs)]
+        if found.model_id != stored.model.model_id or sizes != [span.nbytes for span in found.inputs + found.outputs]:
+            message = f"The C code in {stored.folder} belongs to another model than the one in its meta/ folder."
+            raise InputError("out-of-date", message, "Run `mcugen update --force`.")

@@ -1,0 +1,113 @@
+"""Holds models against a board's memory and the user's limits, before any compiler has run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mcugen.backend.library import Goal
+from mcugen.errors import CheckError
+from mcugen.project.footprint import Footprint
+from mcugen.project.model import CompiledModel, Model
+from mcugen.targets.board import Board, Platform
+from mcugen.targets.cpus import Cpu
+from mcugen.workflows.compile import generate
+
+# What the platform and the example application take, with their stack: rounded up from their builds.
+_PLATFORM_BYTES = {Platform.ZEPHYR: Footprint(32 << 10, 6 << 10), Platform.STANDALONE: Footprint(6 << 10, 3 << 10)}
+
+
+@dataclass(frozen=True)
+class MemoryLimits:
+    """For each model alone: its arena and stack, and its constants and code."""
+
+    max_ram_bytes: int | None = None
+    max_flash_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class _Shortage:
+    excess_bytes: int
+    description: str
+
+
+def generate_within(model: Model, cpu: Cpu, limits: MemoryLimits) -> CompiledModel:
+    (compiled,) = _first_that_fits([model], cpu, limits, None)
+    return compiled
+
+
+def generate_for_board(
+    models: Sequence[Model], board: Board, platform: Platform, limits: MemoryLimits
+) -> list[CompiledModel]:
+    return _first_that_fits(models, board.cpu, limits, (board, platform))
+
+
+def goal_notes(compiled: Sequence[CompiledModel]) -> list[str]:
+    return [
+        f"{each.model.name} is optimized for {each.goal}, because it did not fit when optimized for speed."
+        for each in compiled
+        if each.model.options.optimize is None and each.goal is not Goal.SPEED
+    ]
+
+
+def _first_that_fits(
+    models: Sequence[Model], cpu: Cpu, limits: MemoryLimits, host: tuple[Board, Platform] | None
+) -> list[CompiledModel]:
+    """A goal that the user chose stands. For the other models, each is tried in turn."""
+    is_free = any(model.options.optimize is None for model in models)
+    attempts = []
+    for goal in Goal if is_free else [Goal.SPEED]:
+        compiled = [generate(model, cpu, model.options.optimize or goal) for model in models]
+        shortages = [shortage for each in compiled for shortage in _beyond_limits(each, limits)]
+        shortages += _beyond_board(compiled, *host) if host else []
+        if not shortages:
+            return compiled
+        attempts.append(shortages)
+    nearest = min(attempts, key=lambda found: sum(shortage.excess_bytes for shortage in found))
+    advice = ["every --optimize goal was tried" if is_free else "another --optimize goal may fit"]
+    if any(model.summary.precision != "int8" for model in models):
+        advice.append("int8, with --calibration, takes about a quarter of float's memory")
+    hint = f"Use a smaller model or more memory ({'; '.join(advice)}). `mcugen analyze` shows where the bytes go."
+    raise CheckError("no-fit", " ".join(shortage.description for shortage in nearest), hint)
+
+
+def _beyond_limits(compiled: CompiledModel, limits: MemoryLimits) -> list[_Shortage]:
+    return _shortages(
+        [compiled],
+        Footprint(0, 0),
+        ram=(limits.max_ram_bytes, "--max-ram allows"),
+        flash=(limits.max_flash_bytes, "--max-flash allows"),
+    )
+
+
+def _beyond_board(compiled: Sequence[CompiledModel], board: Board, platform: Platform) -> list[_Shortage]:
+    owner = f"{board.name} has"
+    return _shortages(
+        compiled, _PLATFORM_BYTES[platform], ram=(board.ram_bytes, owner), flash=(board.flash_bytes, owner)
+    )
+
+
+def _shortages(
+    compiled: Sequence[CompiledModel], platform: Footprint, ram: tuple[int | None, str], flash: tuple[int | None, str]
+) -> list[_Shortage]:
+    libraries = [each.library for each in compiled]
+    # A model without state can lend its arena to the others.
+    kept = sum(each.library.arena_bytes for each in compiled if each.model.graph.states)
+    shared = max((each.library.arena_bytes for each in compiled if not each.model.graph.states), default=0)
+    ram_parts = {
+        "{:,} of arena": kept + shared,
+        "{:,} of stack": max(library.stack_bytes for library in libraries),
+        "about {:,} for the platform": platform.ram_bytes,
+    }
+    flash_parts = {
+        "{:,} of constants": sum(library.constant_bytes for library in libraries),
+        "about {:,} of code": sum(library.estimated_code_bytes for library in libraries),
+        "about {:,} for the platform": platform.flash_bytes,
+    }
+    subject = " with ".join(each.model.name for each in compiled)
+    found = []
+    for memory, parts, (available, owner) in (("RAM", ram_parts, ram), ("flash", flash_parts, flash)):
+        needed = sum(parts.values())
+        if available is not None and needed > available:
+            detail = ", ".join(part.format(count) for part, count in parts.items() if count)
+            text = f"{subject} needs {needed:,} bytes of {memory} ({detail}), and {owner} {available:,}."
+            found.append(_Shortage(needed - available, text))
+    return found

@@ -1,0 +1,50 @@
+"""What a result says about the device that it was measured on."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from mcugen.project import footprint
+from mcugen.project.footprint import Footprint
+from mcugen.targets.board import Board, Platform
+from mcugen.workflows.connect import Connection, Venue
+
+
+@dataclass(frozen=True)
+class Device:
+    board: Board
+    platform: Platform
+    venue: Venue
+    link_name: str
+    build_id: str
+    image: Path
+    image_footprint: Footprint | None
+
+    @classmethod
+    def of(cls, connection: Connection) -> Self:
+        image = connection.image
+        return cls(
+            board=image.project.board,
+            platform=image.project.platform,
+            venue=connection.venue,
+            link_name=connection.session.link.stream.name,
+            build_id=image.build_id,
+            image=image.path,
+            image_footprint=footprint.measure([image.path]),
+        )
+
+
+@dataclass(frozen=True)
+class Time:
+    """Of one inference. An emulator gives only instructions, and anything else only seconds."""
+
+    instructions: int | None
+    """Of the dearest sample."""
+    seconds: float | None
+    """The median."""
+
+    @classmethod
+    def of(cls, connection: Connection, ticks: Sequence[int]) -> Self:
+        return cls(connection.instructions(max(ticks)), connection.seconds(statistics.median(ticks)))

@@ -1,0 +1,75 @@
+"""Writes a project for a model and a board."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from mcugen.project import application, model_folder, runtime, settings, transaction
+from mcugen.project.model import CompiledModel
+from mcugen.project.model_options import ModelOptions
+from mcugen.project.project import choose_platform
+from mcugen.project.runtime import ModelEntry
+from mcugen.project.settings import Settings
+from mcugen.quantize.progress import SILENT, Progress
+from mcugen.targets.board import Board, Platform
+from mcugen.targets.boards import find_board, names_a_file
+from mcugen.workflows.compile import default_name, prepare
+from mcugen.workflows.fit import MemoryLimits, generate_for_board
+
+
+@dataclass(frozen=True)
+class NewProject:
+    folder: Path
+    board: Board
+    platform: Platform
+    compiled: CompiledModel
+
+
+def new_project(
+    model_path: Path,
+    options: ModelOptions,
+    board_name: str,
+    platform: Platform | None,
+    folder: Path | None,
+    limits: MemoryLimits,
+    progress: Progress = SILENT,
+) -> NewProject:
+    board = find_board(board_name)
+    platform = choose_platform(board, platform)
+    folder = folder or Path(default_name(Path(options.name) if options.name else model_path))
+    transaction.require_empty(folder)
+
+    model = prepare(model_path, options, progress)
+    (compiled,) = generate_for_board([model], board, platform, limits)
+    board_setting, board_files = application.board_files(board) if names_a_file(board_name) else (board.name, {})
+    chosen = Settings(board_setting, platform, (model.name,), _installed_from())
+    files = {
+        **application.files(model, board, platform),
+        **board_files,
+        **generated_files(chosen, board, [compiled]),
+        settings.FILE_NAME: settings.text(chosen).encode(),
+    }
+    transaction.create(folder, files)
+    return NewProject(folder, board, platform, compiled)
+
+
+def generated_files(chosen: Settings, board: Board, compiled: Sequence[CompiledModel]) -> dict[str, bytes]:
+    """All of a project that is mcugen's."""
+    entries = [ModelEntry.of(each.model, each.library.stack_bytes) for each in compiled]
+    return runtime.files(board, chosen.board, chosen.platform, entries) | {
+        f"models/{each.model.name}/{name}": content
+        for each in compiled
+        for name, content in model_folder.files(each).items()
+    }
+
+
+def _installed_from() -> str:
+    """The repository and commit that pip took this mcugen from, if another machine could do the same."""
+    origin = json.loads(metadata.distribution("mcugen").read_text("direct_url.json") or "{}")
+    checkout = origin.get("vcs_info")
+    if not checkout or urlsplit(origin["url"]).scheme == "file":
+        return ""
+    return f"{checkout['vcs']}+{origin['url']}@{checkout['commit_id']}"

@@ -1,0 +1,60 @@
+"""Runs the user's samples on the device."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mcugen.errors import InputError
+from mcugen.graph import Array
+from mcugen.project.images import Say
+from mcugen.project.model import Model
+from mcugen.project.project import open_project
+from mcugen.quantize.progress import SILENT, Progress
+from mcugen.samples import SampleOptions
+from mcugen.workflows import model_data
+from mcugen.workflows.connect import DeviceOptions, connect
+from mcugen.workflows.measures import Device, Time
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Model
+    device: Device
+    outputs: list[Array]
+    """[samples, *shape] for each output, in the source model's terms."""
+    time: Time
+    warnings: list[str]
+
+
+def run_samples(
+    folder: Path,
+    name: str | None,
+    inputs: Path,
+    sample_options: SampleOptions,
+    options: DeviceOptions,
+    say: Say,
+    progress: Progress = SILENT,
+) -> Run:
+    project = open_project(folder)
+    index = project.model_index(name)
+    model = project.models[index].model
+    samples = model_data.read_samples(model, inputs, sample_options)
+    with connect(project, options, say) as connection:
+        runs = connection.run(index, model_data.to_device(model, samples), progress)
+    outputs = model_data.from_device(model, runs.outputs)
+    warnings = model_data.sample_warnings(model, samples)
+    return Run(model, Device.of(connection), outputs, Time.of(connection, runs.ticks), warnings)
+
+
+def check_output_path(path: Path, inputs: Path) -> None:
+    if path.suffix.lower() != ".npz":
+        raise InputError("usage", f"The outputs are saved as .npz, which {path} is not.", "End its name in .npz.")
+    if path.resolve() == inputs.resolve():
+        raise InputError("usage", f"Saving the outputs as {path} would overwrite the inputs.", "Choose another name.")
+
+
+def save_outputs(run: Run, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        np.savez(file, allow_pickle=False, **{f"output_{index}": values for index, values in enumerate(run.outputs)})

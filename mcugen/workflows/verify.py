@@ -1,0 +1,187 @@
+"""Compares the device with the reference, and the result with the source model and the labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from mcugen.errors import InputError, ToolError
+from mcugen.graph import Array
+from mcugen.project.images import Say
+from mcugen.project.model import Model
+from mcugen.project.model_folder import StoredModel
+from mcugen.project.project import Project, open_project
+from mcugen.quantize import metrics
+from mcugen.quantize.advice import far_warning
+from mcugen.quantize.progress import SILENT, Progress
+from mcugen.reference import Interpreter
+from mcugen.samples import SampleOptions, Samples
+from mcugen.workflows import comparison, model_data
+from mcugen.workflows.comparison import Difference, LayerDifference, Rule
+from mcugen.workflows.connect import Connection, DeviceOptions, Venue, connect, resolve, venue_of
+from mcugen.workflows.fit import MemoryLimits
+from mcugen.workflows.measures import Device, Time
+
+# Stepping reads every layer's whole output, which is slow on a serial line.
+_STEPPED_SAMPLES = 4
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str | None = None
+    data: Path | None = None
+    sample_options: SampleOptions = field(default_factory=SampleOptions)
+    layers: bool = False
+    memory: MemoryLimits = field(default_factory=MemoryLimits)
+    max_instructions: int | None = None
+    min_accuracy: float | None = None
+
+
+@dataclass(frozen=True)
+class SourceComparison:
+    sqnr_db: float
+    """Of the output that is furthest off."""
+    max_error: float
+    accuracy: float | None
+
+
+@dataclass(frozen=True)
+class ModelVerdict:
+    model: Model
+    samples: Samples
+    outputs: list[Array]
+    """The device's, in real units."""
+    rule: Rule
+    differences: dict[int, Difference]
+    """By the index of the output."""
+    source: SourceComparison | str
+    """Or why it was not checked."""
+    accuracy: float | None
+    flash_bytes: int | None
+    arena_bytes: int
+    stack_bytes: int
+    time: Time
+    warnings: list[str]
+    stepped_samples: int = 0
+    wrong_layer: LayerDifference | None = None
+
+    @property
+    def ram_bytes(self) -> int:
+        return self.arena_bytes + self.stack_bytes
+
+
+@dataclass(frozen=True)
+class Verification:
+    request: Request
+    device: Device
+    models: list[ModelVerdict]
+
+
+def verify(
+    folder: Path, request: Request, options: DeviceOptions, say: Say, progress: Progress = SILENT
+) -> Verification:
+    project = open_project(folder)
+    is_one = request.name or request.data
+    indices = [project.model_index(request.name)] if is_one else range(len(project.models))
+    samples = {index: _samples(project.models[index].model, request) for index in indices}
+    if request.max_instructions and venue_of(resolve(project, options).board, options) is not Venue.EMULATOR:
+        hint = "Add --emulate, on a board that has a twin."
+        raise InputError("usage", "--max-instructions needs an emulator: nothing else counts instructions.", hint)
+
+    with connect(project, options, say) as connection:
+        verdicts = {index: _verify_model(connection, index, samples[index], progress) for index in indices}
+    if request.layers:
+        verdicts = _with_layers(project, verdicts, options, say)
+    return Verification(request, Device.of(connection), list(verdicts.values()))
+
+
+def _samples(model: Model, request: Request) -> Samples:
+    samples = model_data.read_samples(model, request.data, request.sample_options) if request.data else model.vectors
+    if request.min_accuracy is not None and samples.labels is None:
+        raise InputError("no-labels", "--min-accuracy needs labelled samples.", "Give --data FILE, with labels in `y`.")
+    return samples
+
+
+def _verify_model(connection: Connection, index: int, samples: Samples, progress: Progress) -> ModelVerdict:
+    stored = connection.image.project.models[index]
+    model, graph = stored.model, stored.model.graph
+    inputs = model_data.to_device(model, samples)
+    runs = connection.run(index, inputs, progress)
+
+    rule = comparison.rule_for(graph)
+    pairs = zip(graph.outputs, _reference_outputs(model, inputs, progress), runs.outputs, strict=True)
+    differences = [comparison.difference(tensor, expected, actual, rule) for tensor, expected, actual in pairs]
+    outputs = model_data.in_real_units(model, model_data.from_device(model, runs.outputs))
+    source = _compare_with_source(stored, samples, outputs)
+    return ModelVerdict(
+        model=model,
+        samples=samples,
+        outputs=outputs,
+        rule=rule,
+        differences={output: found for output, found in enumerate(differences) if found},
+        source=source,
+        accuracy=_accuracy(outputs, samples),
+        flash_bytes=connection.image.model_flash_bytes(model.name),
+        arena_bytes=connection.session.firmware.models[index].arena_bytes,
+        stack_bytes=stored.stack_bytes,
+        time=Time.of(connection, runs.ticks),
+        warnings=_warnings(model, samples, source),
+    )
+
+
+def _reference_outputs(model: Model, inputs: Sequence[Array], progress: Progress) -> list[Array]:
+    interpreter, rows = Interpreter(model.graph), range(len(inputs[0]))
+    results = [
+        interpreter.run([values[row] for values in inputs]) for row in progress.track(rows, "Running the reference")
+    ]
+    return [np.stack(column) for column in zip(*results, strict=True)]
+
+
+def _compare_with_source(stored: StoredModel, samples: Samples, outputs: Sequence[Array]) -> SourceComparison | str:
+    try:
+        expected = model_data.in_real_units(stored.model, model_data.source_outputs(stored, samples))
+    except ToolError as reason:
+        return str(reason)
+    pairs = list(zip(expected, outputs, strict=True))
+    with np.errstate(invalid="ignore"):
+        errors = [np.nanmax(np.abs(want.astype(np.float64) - got), initial=0) for want, got in pairs]
+    worst_db = min(metrics.sqnr_db(want, got) for want, got in pairs)
+    return SourceComparison(worst_db, float(max(errors)), _accuracy(expected, samples))
+
+
+def _accuracy(outputs: Sequence[Array], samples: Samples) -> float | None:
+    return None if samples.labels is None else metrics.accuracy(outputs[0], samples.labels)
+
+
+def _warnings(model: Model, samples: Samples, source: SourceComparison | str) -> list[str]:
+    is_stored = samples is model.vectors
+    warnings = [] if is_stored else model_data.sample_warnings(model, samples)
+    if model.summary.synthetic and is_stored:
+        warnings.append(
+            f"{model.name} was quantized without real samples: its accuracy is unproven until --data is given."
+        )
+    if isinstance(source, SourceComparison) and model.summary.by_mcugen:
+        warnings += far_warning(source.sqnr_db, f"{samples.count} {'synthetic ' if samples.synthetic else ''}samples")
+    return warnings
+
+
+def _with_layers(
+    project: Project, verdicts: dict[int, ModelVerdict], options: DeviceOptions, say: Say
+) -> dict[int, ModelVerdict]:
+    libraries = {index: comparison.stored_library(project.models[index]) for index in verdicts}
+    stepped = {}
+    with connect(project, options, say, traced=True) as connection:
+        for index, verdict in verdicts.items():
+            say(f"Stepping through the layers of {verdict.model.name}")
+            inputs, rows = model_data.to_device(verdict.model, verdict.samples), _rows_to_step(verdict)
+            wrong = comparison.first_wrong_layer(connection.session, index, libraries[index], inputs, rows)
+            stepped[index] = replace(verdict, stepped_samples=len(rows), wrong_layer=wrong)
+    return stepped
+
+
+def _rows_to_step(verdict: ModelVerdict) -> range:
+    if not verdict.differences:
+        return range(min(verdict.samples.count, _STEPPED_SAMPLES))
+    first_wrong = min(found.sample for found in verdict.differences.values())
+    return range(0 if verdict.model.graph.states else first_wrong, first_wrong + 1)
