@@ -15,7 +15,7 @@ def sigmoid_table() -> Array:
     """65536 * sigmoid(i / 24), as int32. Each entry is raised by half of what interpolation loses midway."""
 
     def sigmoid(steps: Array) -> Array:
-        return 65536 / (1 + np.exp(-steps / 24))
+        return np.asarray(65536 / (1 + np.exp(-steps / 24)))
 
     steps = np.arange(255)
     loss = sigmoid(steps + 0.5) - (sigmoid(steps) + sigmoid(steps + 1)) / 2

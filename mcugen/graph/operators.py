@@ -201,7 +201,6 @@ class QuantizedLstm(Operator):
     """
 
     cell_clip: float = 0.0
-    cell_activation: Literal["sigmoid", "tanh"] = "tanh"
 
 
 @dataclass(frozen=True)
@@ -257,6 +256,20 @@ class Take(Operator):
     """(x, int32 indices), as `numpy.take`. An index outside the axis counts as the nearest one inside."""
 
     axis: int
+
+
+@dataclass(frozen=True)
+class SelectBoxes(Operator):
+    """(corners [N, 4], scores [N, C]): non-maximum suppression, in float. Columns before `first_class` take no part.
+
+    Gives (corners [1, M, 4], classes [1, M], scores [1, M], count [1]), by falling score, with zeros after the count.
+    Without `per_class`, each box stands for its best class alone, and all of them compete.
+    """
+
+    least_score: float
+    greatest_overlap: float
+    per_class: int | None = None
+    first_class: int = 0
 
 
 @dataclass(frozen=True)

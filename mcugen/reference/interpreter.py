@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mcugen.graph import Array, Graph, Node, State, Tensor, operators
-from mcugen.reference import elementwise, float_cells, foreign, movement, quantized_lstm, reductions, windows
+from mcugen.reference import detection, elementwise, float_cells, foreign, movement, quantized_lstm, reductions, windows
 
 # Each takes (operator, node, *inputs), and gives the values of its output, or a list for its outputs, in any shape.
 _IMPLEMENTATIONS: dict[type[operators.Operator], Callable[..., Array | list[Array]]] = {
@@ -30,6 +30,7 @@ _IMPLEMENTATIONS: dict[type[operators.Operator], Callable[..., Array | list[Arra
     operators.Reduce: reductions.reduce,
     operators.Rescale: elementwise.rescale_steps,
     operators.Reshape: movement.reshape,
+    operators.SelectBoxes: detection.select_boxes,
     operators.Slice: movement.slice_,
     operators.Softmax: reductions.softmax,
     operators.Take: movement.take,

@@ -16,7 +16,7 @@ def _saturate(values: Array) -> Array:
 
 
 def quantized_lstm(
-    operator: QuantizedLstm, node: Node, x: Array, hidden: Array, cell: Array, *layer: Array
+    _operator: QuantizedLstm, node: Node, x: Array, hidden: Array, cell: Array, *layer: Array
 ) -> list[Array]:
     weights, recurrent_weights, bias = layer
     scaling, state = lstm_scaling(node), node.inputs[1]
@@ -26,7 +26,7 @@ def quantized_lstm(
         return _saturate(apply(sums, *np.repeat(multipliers, state.shape[1], axis=0).T))
 
     from_input = to_gates(centered(x, node.inputs[0]) @ weights.T + bias, scaling.from_input)
-    functions = "sigmoid", "sigmoid", operator.cell_activation, "sigmoid"
+    functions = "sigmoid", "sigmoid", "tanh", "sigmoid"
     steps = []
     for time in range(x.shape[1]):
         from_hidden = to_gates(centered(hidden, state) @ recurrent_weights.T, scaling.from_hidden)

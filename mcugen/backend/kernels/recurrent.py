@@ -9,7 +9,7 @@ from mcugen.backend.tir.expressions import Expr, call, cast, maximum, minimum
 from mcugen.backend.tir.function import Buffer
 from mcugen.graph import Array, DType, Tensor
 from mcugen.graph.fixed_point import LogisticScaling, Multiplier, lstm_scaling
-from mcugen.graph.operators import NO_CLAMP, QuantizedLstm
+from mcugen.graph.operators import NO_CLAMP
 
 _GATES = 4
 _Q3_12 = LogisticScaling(3, 0)
@@ -45,14 +45,12 @@ class _Projection:
 
 
 def emit(b: KernelBuilder) -> None:
-    lstm = b.node.operator
-    assert isinstance(lstm, QuantizedLstm)
     source, state, _, weights, recurrent_weights, bias = b.node.inputs
     (batch, times, depth), units = source.shape, state.shape[1]
     scaling, logistic = lstm_scaling(b.node), logistic_functions(b)
     from_input = _Projection(b, "input", source, weights.value, bias.value)
     from_hidden = _Projection(b, "hidden", state, recurrent_weights.value, np.zeros_like(bias.value))
-    functions = "sigmoid", "sigmoid", lstm.cell_activation, "sigmoid"
+    functions = "sigmoid", "sigmoid", "tanh", "sigmoid"
     with b.loop("i", state.count) as i:
         b.output(1)[i], b.output(2)[i] = b.input(1)[i], b.input(2)[i]
     with b.loops(sample=batch, time=times) as (sample, time):

@@ -8,7 +8,9 @@ from mcugen.backend.kernels import (
     convert,
     convolution,
     copy,
+    detection,
     float_cells,
+    foreign,
     l2_normalize,
     lookup,
     mat_mul,
@@ -39,6 +41,7 @@ GENERATORS: dict[type[operators.Operator], Callable[[KernelBuilder], None]] = {
     operators.QuantizedLstm: recurrent.emit,
     operators.Reduce: mean.emit_reduce,
     operators.Rescale: convert.emit_rescale,
+    operators.SelectBoxes: detection.emit,
     operators.Softmax: softmax.emit,
     operators.Take: resample.emit_take,
     operators.Transpose: movement.emit_transpose,
@@ -48,4 +51,5 @@ GENERATORS: dict[type[operators.Operator], Callable[[KernelBuilder], None]] = {
     operators.Clip: unary.emit_clip,
     operators.Unary: unary.emit_unary,
     operators.Recurrent: float_cells.emit,
+    operators.Foreign: foreign.emit,
 }

@@ -6,7 +6,18 @@ from dataclasses import replace
 from mcugen.errors import InputError
 from mcugen.frontend.limits import check_tensor_bytes
 from mcugen.frontend.options import ImportOptions
-from mcugen.frontend.tflite import arithmetic, layers, movement, reductions
+from mcugen.frontend.tflite import (
+    activations,
+    arithmetic,
+    detection,
+    images,
+    indexing,
+    layers,
+    logic,
+    movement,
+    recurrent,
+    reductions,
+)
 from mcugen.frontend.tflite.file import Subgraph, damaged, parse
 from mcugen.frontend.tflite.site import Scope, Site, Translator
 from mcugen.frontend.tflite.tensors import UnsupportedError, as_in_file, as_in_graph
@@ -16,7 +27,7 @@ from mcugen.graph.operators import Convert, Reshape
 
 TRANSLATORS = {
     kind: translator
-    for module in (arithmetic, layers, movement, reductions)
+    for module in (activations, arithmetic, detection, images, indexing, layers, logic, movement, recurrent, reductions)
     for kind, translator in module.TRANSLATORS.items()
 }
 
@@ -71,7 +82,7 @@ class Reader:
                 "Replace them, or cut them off and do that work in your application. docs/tflite.md lists what works."
             )
             raise InputError("unsupported-operators", message, hint)
-        return Graph(inputs, outputs, tuple(self._main.nodes), (*self._main.states, *self._variables.states()))
+        return Graph(inputs, outputs, tuple(self._main.nodes), (*self._main.states(), *self._variables.states()))
 
     def _input(self, index: int, shape: Shape) -> Tensor:
         stored = replace(self._main.subgraph.tensors[index], shape=shape, data=None)
@@ -117,7 +128,7 @@ class Reader:
             site.require(is_fresh, f"writes to {stored.name!r}, which has a value already")
             if result.count == declared.count and not self.is_resized:
                 result = site.reshape(result, declared.shape)
-            elif not self.is_resized and not stored.open_axes:
+            elif not self.is_resized and stored.shape and not stored.open_axes:
                 site.require(False, f"gives the shape {list(result.shape)}, but the file says {list(declared.shape)}")
             site.scope.values[index] = site.relabel(result, declared)
 

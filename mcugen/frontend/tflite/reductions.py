@@ -1,12 +1,19 @@
-"""Operators along an axis."""
+"""Operators that combine the values along an axis."""
 
 import math
+from functools import partial
+from typing import Literal
 
-from mcugen.frontend.tflite.site import FLOAT, Site, Translator
+from mcugen.frontend.tflite.regions import onnx_type, region
+from mcugen.frontend.tflite.site import FLOAT, QUANTIZED, Site, Translator
 from mcugen.frontend.tflite.tensors import UnsupportedError
-from mcugen.graph import DType, Shape, Tensor
+from mcugen.graph import DType, Quantization, Shape, Tensor
 from mcugen.graph.fixed_point import softmax_quantization, to_multiplier
-from mcugen.graph.operators import Mean, Softmax
+from mcugen.graph.operators import Binary, Clamp, L2Normalize, Mean, Reduce, Softmax, Unary
+
+_FLOAT_OR_INT8 = (*FLOAT, DType.INT8)
+_SUM_HEADROOM = 2**19
+_LEAST_NORM = 1e-6
 
 
 def _reduction(site: Site, x: Tensor) -> tuple[tuple[int, ...], Shape]:
@@ -24,20 +31,103 @@ def _mean(site: Site) -> Tensor:
     return site.emit(Mean(axes), [x], shape, result)
 
 
-def _softmax(site: Site, operator: Softmax) -> Tensor:
-    x = site.operand(0, (*FLOAT, DType.INT8))
+def _total(site: Site, x: Tensor, axes: tuple[int, ...], shape: Shape) -> Tensor:
+    return site.emit(Reduce("sum", axes), [x], shape, DType.INT32 if x.quantization else x)
+
+
+def _sum(site: Site) -> Tensor:
+    x = site.operand(0, (*FLOAT, *QUANTIZED, DType.INT32))
+    total, result = _total(site, x, *_reduction(site, x)), site.result_like(x)
+    return site.rescale(total, x.scale / result.scale, result) if x.quantization else total
+
+
+def _extreme(function: Literal["max", "min"], types: tuple[DType, ...], site: Site) -> Tensor:
+    x = site.input(0, types)
+    axes, shape = _reduction(site, x)
+    return site.emit(Reduce(function, axes), [x], shape)
+
+
+def _arg_extreme(operator: str, site: Site) -> Tensor:
+    x, dtype = site.input(0, (*FLOAT, *QUANTIZED, DType.INT32)), site.declared().dtype
+    axis = site.axis(site.integers(1, 1)[0], len(x.shape))
+    body = f"place = {operator}<axis = {axis}, keepdims = 0>(a) y = Cast<to = {onnx_type(dtype)}>(place)"
+    return region(site, body, [x], x.shape[:axis] + x.shape[axis + 1 :], dtype)
+
+
+def _finish_sum(site: Site, x: Tensor, total: Tensor) -> Tensor:
+    """For ADD_N and CUMSUM, whose int8 sums start from stored zero in TFLite Micro, and not from real zero."""
+    if x.quantization is None:
+        return total
     result = site.result_like(x)
-    site.require(x.shape and math.isfinite(operator.beta), "has a scalar input, or a beta that is no number")
+    total = site.emit(Binary("sub"), [total, site.constant(x.zero_point, DType.INT32)])
+    total = site.emit(Binary("mul"), [total, site.constant(_SUM_HEADROOM, DType.INT32)])
+    return site.rescale(total, x.scale / (_SUM_HEADROOM * result.scale), result)
+
+
+def _add_n(site: Site) -> Tensor:
+    first, terms = site.operand(0, _FLOAT_OR_INT8), site.inputs()
+    kinds = {(term.shape, term.dtype, term.quantization) for term in terms}
+    site.require(len(kinds) == 1, "has inputs of different shapes, types or scales")
+    stack = site.concat([site.reshape(term, (1, term.count)) for term in terms], 0)
+    return site.reshape(_finish_sum(site, first, _total(site, stack, (0,), (first.count,))), first.shape)
+
+
+def _cumsum(site: Site) -> Tensor:
+    """Adds the sums so far to themselves, shifted by 1, 2, 4 and so on."""
+    x = site.operand(0, _FLOAT_OR_INT8)
+    axis = site.axis(site.integers(1, 1)[0], len(x.shape))
+    size, is_reversed = x.shape[axis], site.options["Reverse"]
+
+    def shifted(sums: Tensor, by: int) -> Tensor:
+        widths = [(0, 0)] * len(x.shape)
+        widths[axis] = (0, by) if is_reversed else (by, 0)
+        return site.slice(site.pad(sums, widths), {axis: range(by, by + size) if is_reversed else range(size)})
+
+    sums = site.rescale(x, 1, DType.INT32) if x.quantization else x
+    for power in range((size - 1).bit_length()):
+        sums = site.emit(Binary("add"), [sums, shifted(sums, 2**power)])
+    return _finish_sum(site, x, shifted(sums, int(site.options["Exclusive"])))
+
+
+def _l2_normalization(site: Site) -> Tensor:
+    x = site.operand(0, _FLOAT_OR_INT8)
+    site.require(x.shape, "has a scalar input")
     if x.quantization:
-        expected = softmax_quantization(operator)
-        if result.quantization != expected:
-            raise UnsupportedError(f"its result needs the scale {expected.scale} and zero point {expected.zero_point}")
-        site.require(operator.beta * x.scale > 2**-26, "has a beta or a scale of next to nothing")
-    return site.emit(operator, [x], like=result)
+        return site.emit(L2Normalize(), [x], like=Tensor(site.name, (), x.dtype, Quantization((1 / 128,))))
+    squares = _total(site, site.emit(Binary("mul"), [x, x]), (len(x.shape) - 1,), (*x.shape[:-1], 1))
+    return site.emit(Binary("div"), [x, site.clip(site.emit(Unary("sqrt"), [squares]), Clamp(_LEAST_NORM))])
+
+
+def _softmax(site: Site, operator: Softmax) -> Tensor:
+    x = site.operand(0, _FLOAT_OR_INT8) if operator.logarithm else site.operand()
+    site.require(x.shape and math.isfinite(operator.beta), "has a scalar input, or a beta that is no number")
+    if x.quantization is None:
+        return site.emit(operator, [x])
+    declared = site.declared()
+    if declared.dtype is not DType.INT16 or operator.logarithm:
+        declared = site.result_like(x)
+    expected = softmax_quantization(operator, x.dtype, declared.dtype)
+    if declared.zero_point != expected.zero_point or not math.isclose(declared.scale, expected.scale, rel_tol=1e-3):
+        raise UnsupportedError(f"its result needs the scale {expected.scale} and the zero point {expected.zero_point}")
+    site.require(operator.beta * x.scale > 2**-26, "has a beta or a scale of next to nothing")
+    if x.dtype is DType.INT16:
+        site.check_multipliers(to_multiplier(operator.beta * x.scale * 65535 / 10))
+        if x.shape[-1] > 2**16:
+            raise UnsupportedError("its rows are so long that the integer arithmetic would overflow")
+    return site.emit(operator, [x], like=declared)
 
 
 TRANSLATORS: dict[str, Translator] = {
+    "ADD_N": _add_n,
+    "ARG_MAX": partial(_arg_extreme, "ArgMax"),
+    "ARG_MIN": partial(_arg_extreme, "ArgMin"),
+    "CUMSUM": _cumsum,
+    "L2_NORMALIZATION": _l2_normalization,
     "LOG_SOFTMAX": lambda site: _softmax(site, Softmax(logarithm=True)),
     "MEAN": _mean,
+    "REDUCE_ALL": partial(_extreme, "min", (DType.BOOL,)),
+    "REDUCE_MAX": partial(_extreme, "max", (*FLOAT, *QUANTIZED, DType.INT32)),
+    "REDUCE_MIN": partial(_extreme, "min", (*FLOAT, *QUANTIZED, DType.INT32)),
     "SOFTMAX": lambda site: _softmax(site, Softmax(float(site.options["Beta"]))),
+    "SUM": _sum,
 }

@@ -11,8 +11,20 @@ from mcugen.frontend.limits import check_tensor_bytes
 from mcugen.frontend.tflite.file import ABSENT, FileOperator, FileTensor, Subgraph, damaged
 from mcugen.frontend.tflite.tensors import UnsupportedError, as_in_graph
 from mcugen.graph import DType, Node, Quantization, Shape, State, Tensor
-from mcugen.graph.fixed_point import Multiplier
-from mcugen.graph.operators import NO_CLAMP, Clamp, Concat, Operator, Pad, Pair, Reshape, Slice, Transpose
+from mcugen.graph.fixed_point import Multiplier, to_multiplier
+from mcugen.graph.operators import (
+    NO_CLAMP,
+    Clamp,
+    Clip,
+    Concat,
+    Operator,
+    Pad,
+    Pair,
+    Rescale,
+    Reshape,
+    Slice,
+    Transpose,
+)
 from mcugen.reference import evaluate
 
 FLOAT = (DType.FLOAT32,)
@@ -28,13 +40,19 @@ class Scope:
         self.subgraph = subgraph
         self.values: dict[int, Tensor] = {}
         self.nodes: list[Node] = []
-        self.states: list[State] = []
+        self.variables: dict[int, Tensor] = {}
+        """For each variable tensor in use, what the run before left in it. `values` has what is in it now."""
+
+    def states(self) -> list[State]:
+        return [State(current, self.values[index]) for index, current in self.variables.items()]
 
     def value(self, index: int) -> Tensor:
         if index not in self.values:
             stored = self.subgraph.tensors[index]
-            tensor = as_in_graph(stored)
-            if not tensor.is_constant:
+            tensor = as_in_graph(replace(stored, data=None) if stored.is_variable else stored)
+            if stored.is_variable and tensor.count:
+                self.variables[index] = tensor
+            elif not tensor.is_constant:
                 raise damaged(f"tensor {stored.name!r} is read before anything writes it")
             self.values[index] = tensor
         return self.values[index]
@@ -86,10 +104,19 @@ class Site:
         self.require(-rank <= axis < rank, f"names axis {axis} of {rank}")
         return axis % rank
 
+    def update(self, position: int, value: Tensor) -> None:
+        """Gives a new value to the variable tensor that is input `position`."""
+        self.require(self.operator.inputs[position] in self.scope.variables, "has a state that is not a variable")
+        old = self.input(position)
+        self.scope.values[self.operator.inputs[position]] = self.relabel(self.reshape(value, old.shape), old)
+
+    def stored_output(self, position: int = 0) -> FileTensor:
+        self.require(position < len(self.operator.outputs), f"lacks output {position}")
+        return replace(self.scope.subgraph.tensors[self.operator.outputs[position]], data=None)
+
     def declared(self, position: int = 0) -> Tensor:
         """An output as the file describes it."""
-        self.require(position < len(self.operator.outputs), f"lacks output {position}")
-        return as_in_graph(replace(self.scope.subgraph.tensors[self.operator.outputs[position]], data=None))
+        return as_in_graph(self.stored_output(position))
 
     def result_like(self, x: Tensor) -> Tensor:
         """The declared output of an operator that keeps its input's type."""
@@ -156,6 +183,14 @@ class Site:
         result = self.tensor(x.shape, like)
         self.require(x.dtype is result.dtype, f"mixes {x.dtype} and {result.dtype}")
         return x if x.quantization == result.quantization else self.node(Reshape(), [x], [result])[0]
+
+    def rescale(self, x: Tensor, factor: float | Multiplier, like: Tensor | DType) -> Tensor:
+        multiplier = factor if isinstance(factor, Multiplier) else to_multiplier(factor)
+        self.check_multipliers(multiplier)
+        return self.emit(Rescale(*multiplier), [x], like=like)
+
+    def clip(self, x: Tensor, clamp: Clamp) -> Tensor:
+        return x if clamp == NO_CLAMP else self.emit(Clip(clamp), [x])
 
     def transpose(self, x: Tensor, permutation: Sequence[int]) -> Tensor:
         shape = [x.shape[axis] for axis in permutation]

@@ -1,6 +1,9 @@
 """A layer's weights and bias, as `Conv` and `Dense` take them."""
 
+from dataclasses import replace
+
 import numpy as np
+import tflite
 
 from mcugen.frontend.tflite.site import Site
 from mcugen.frontend.tflite.tensors import UnsupportedError, channel_scales, dtype_of
@@ -10,6 +13,21 @@ from mcugen.reference.units import round_half_away
 
 def is_constant(site: Site, position: int) -> bool:
     return site.stored(position).data is not None or site.input(position).is_constant
+
+
+def real_constant(site: Site, position: int) -> Tensor:
+    """A constant as floats, whether it has one scale or one for each index of any axis."""
+    stored = site.stored(position)
+    if dtype_of(stored) is DType.FLOAT32 and site.input(position).is_constant:
+        return site.input(position)
+    if stored.data is None:
+        raise UnsupportedError(f"input {stored.name!r} must be a constant")
+    data = np.atleast_1d(stored.data)
+    axis = site.axis(stored.quantized_axis, data.ndim) if stored.scales.size > 1 else 0
+    scales = np.array(channel_scales(replace(stored, shape=data.shape), axis))
+    site.require(stored.zero_points.size in (0, 1, scales.size), "has more scales than zero points, or fewer")
+    steps = data.swapaxes(axis, -1) - (stored.zero_points if stored.zero_points.size else 0.0)
+    return site.constant((steps * scales).swapaxes(axis, -1).reshape(stored.shape), DType.FLOAT32)
 
 
 def layer_weights(site: Site, position: int, x: Tensor, rank: int, channel_axis: int = 0) -> Tensor:
@@ -42,12 +60,13 @@ def _symmetric(steps: Array, scales: tuple[float, ...]) -> tuple[Array, tuple[fl
     return fitted, tuple((np.array(scales) * stretch).astype(np.float32).tolist())
 
 
-def layer_bias(site: Site, position: int | None, x: Tensor, weights: Tensor) -> Tensor:
+def layer_bias(site: Site, position: int, x: Tensor, weights: Tensor) -> Tensor:
     """Zeros if the file has none. As in TFLite Micro, the scale that the file gives a bias plays no part."""
     channels = weights.shape[0]
     types = {DType.FLOAT32: ["float32"], DType.INT8: ["int32"], DType.INT16: ["int64", "int32"]}[x.dtype]
-    if position is None or not site.has_input(position):
-        name, data = site.name, np.zeros(channels, types[0])
+    if not site.has_input(position):
+        is_narrow = site.options["QuantizedBiasType"] == tflite.TensorType.INT32
+        name, data = site.name, np.zeros(channels, types[-1 if is_narrow else 0])
     else:
         stored = site.stored(position)
         if not is_constant(site, position):
@@ -61,6 +80,6 @@ def layer_bias(site: Site, position: int | None, x: Tensor, weights: Tensor) -> 
         return Tensor.constant(name, data)
     assert weights.quantization
     scales = np.array(weights.quantization.scales)
-    if position is not None and site.stored(1).type == "uint8" and data.any():
+    if site.stored(1).type == "uint8" and data.any():
         data = round_half_away(data * site.stored(1).scales / np.where(scales, scales, 1)).astype(data.dtype)
     return Tensor.constant(name, data, Quantization(tuple((scales * x.scale).astype(np.float32).tolist())))

@@ -1,0 +1,69 @@
+"""Comparisons, truth values and casts."""
+
+from functools import partial
+
+from mcugen.frontend.tflite.regions import onnx_type, region
+from mcugen.frontend.tflite.site import Site, Translator
+from mcugen.frontend.tflite.tensors import as_in_file
+from mcugen.graph import DType, Tensor
+from mcugen.graph.operators import Convert
+
+_BOOL = (DType.BOOL,)
+_COMPARISON_HEADROOM = 2**8
+
+
+def _comparable(site: Site, x: Tensor) -> Tensor:
+    if x.quantization is None:
+        return x
+    return site.rescale(site.rescale(x, _COMPARISON_HEADROOM, DType.INT32), x.scale, DType.INT32)
+
+
+def _compare(body: str, site: Site) -> Tensor:
+    a = site.input(0)
+    b = site.input(1, (a.dtype,))
+    site.require(bool(a.quantization) == bool(b.quantization), "has a scale for only one input")
+    operands = [_cast(site, x, DType.INT32) if x.dtype in _BOOL else _comparable(site, x) for x in (a, b)]
+    return region(site, body, operands, site.broadcast(a.shape, b.shape), DType.BOOL)
+
+
+def _logical(body: str, count: int, site: Site) -> Tensor:
+    operands = [site.input(position, _BOOL) for position in range(count)]
+    return region(site, body, operands, site.broadcast(*(x.shape for x in operands)), DType.BOOL)
+
+
+def select(site: Site, condition: Tensor, if_true: Tensor, if_false: Tensor) -> Tensor:
+    operands = condition, if_true, if_false
+    return region(site, "y = Where(a, b, c)", operands, site.broadcast(*(x.shape for x in operands)), if_true)
+
+
+def _select(site: Site) -> Tensor:
+    return select(site, site.input(0, _BOOL), site.input(1), site.input(2, (site.input(1).dtype,)))
+
+
+def _cast(site: Site, x: Tensor, dtype: DType) -> Tensor:
+    return x if x.dtype is dtype else region(site, f"y = Cast<to = {onnx_type(dtype)}>(a)", [x], x.shape, dtype)
+
+
+def _cast_stored(site: Site) -> Tensor:
+    """A cast works on the integers that the file means, so uint8 is shifted back for it."""
+    x, source = site.input(), as_in_file(site.stored(0))
+    if x.dtype is not source.dtype:
+        x = site.emit(Convert(), [x], like=source)
+    result = as_in_file(site.stored_output())
+    y = site.relabel(_cast(site, x, result.dtype), result)
+    return y if y.dtype is site.declared().dtype else site.emit(Convert(), [y], like=site.declared())
+
+
+TRANSLATORS: dict[str, Translator] = {
+    "CAST": _cast_stored,
+    "EQUAL": partial(_compare, "y = Equal(a, b)"),
+    "GREATER": partial(_compare, "y = Greater(a, b)"),
+    "GREATER_EQUAL": partial(_compare, "y = GreaterOrEqual(a, b)"),
+    "LESS": partial(_compare, "y = Less(a, b)"),
+    "LESS_EQUAL": partial(_compare, "y = LessOrEqual(a, b)"),
+    "LOGICAL_AND": partial(_logical, "y = And(a, b)", 2),
+    "LOGICAL_NOT": partial(_logical, "y = Not(a)", 1),
+    "LOGICAL_OR": partial(_logical, "y = Or(a, b)", 2),
+    "NOT_EQUAL": partial(_compare, "same = Equal(a, b) y = Not(same)"),
+    "SELECT_V2": _select,
+}
