@@ -1,15 +1,16 @@
 """Model files to graphs. Each format's reader is imported when it is needed, because it is slow to load."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from mcugen.frontend.files import recognise
 from mcugen.frontend.options import ImportOptions
 from mcugen.frontend.runtime import SourceRuntime
 from mcugen.frontend.states import FedBackRuntime, find_feedback, with_states
-from mcugen.graph import Graph
+from mcugen.graph import Array, Graph
 from mcugen.passes import simplify
 
-__all__ = ["ImportOptions", "SourceRuntime", "load", "model_files", "source_runtime"]
+__all__ = ["ImportOptions", "SourceRuntime", "check_import", "load", "model_files", "source_runtime"]
 
 _DEFAULTS = ImportOptions()
 
@@ -28,7 +29,7 @@ def source_runtime(path: Path, options: ImportOptions = _DEFAULTS) -> SourceRunt
     if recognise(path, options.format) == "onnx":
         from mcugen.frontend import onnx
 
-        runtime = onnx.Runtime(path)
+        runtime = onnx.Runtime(onnx.load_model(path))
     else:
         from mcugen.frontend import tflite
 
@@ -37,6 +38,15 @@ def source_runtime(path: Path, options: ImportOptions = _DEFAULTS) -> SourceRunt
         return runtime
     graph = _read(path, options)
     return FedBackRuntime(runtime, graph, find_feedback(graph, options.states))
+
+
+def check_import(path: Path, options: ImportOptions, graph: Graph, samples: Sequence[Sequence[Array]]) -> list[str]:
+    """Refuses an ONNX model on which `load` and its own runtime disagree, naming the node. Gives warnings."""
+    if recognise(path, options.format) != "onnx":
+        return []
+    from mcugen.frontend import onnx
+
+    return onnx.check_import(path, options, graph, samples)
 
 
 def model_files(path: Path) -> list[Path]:

@@ -90,7 +90,7 @@ def _scaled(weights: Tensor, factors: Array) -> Tensor | None:
         return weights
     if not weights.quantization:
         return _float_constant(weights, (weights.value.T * factors).T)
-    scales = (weights.quantization.scales * factors).astype(np.float32)
+    scales = (factors * weights.quantization.scales).astype(np.float32)
     usable = (np.isfinite(scales) & (scales > 0)).all()
     return replace(weights, quantization=Quantization(tuple(scales.tolist()))) if usable else None
 

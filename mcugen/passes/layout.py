@@ -154,7 +154,7 @@ class _Sinker:
         x, weights, bias = node.inputs
         view, (units, depth) = self._view(x), weights.shape
         axes = view.by_axis((x.count // depth, depth))
-        if view.is_plain or axes is None or any(run.stride >= depth for run in axes[1]):
+        if view.is_plain or axes is None or any(run.stride * run.size > depth for run in axes[1]):
             return False
         shape, permutation = as_transpose(axes[1])
         stored_columns = np.arange(depth).reshape(shape).transpose(permutation).ravel()

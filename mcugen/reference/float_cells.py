@@ -1,5 +1,7 @@
 """Float RNN, GRU and LSTM layers."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mcugen.graph import Array, Node, Tensor
@@ -45,7 +47,7 @@ def _real(weights: Array, tensor: Tensor) -> Array:
 
 
 def _activated(gate: Gate, x: Array) -> Array:
-    functions = {
+    functions: dict[str, Callable[[], Array]] = {
         "affine": lambda: x * gate.alpha + gate.beta,
         "hard_sigmoid": lambda: np.clip(x * gate.alpha + gate.beta, 0, 1),
         "leaky_relu": lambda: np.where(x > 0, x, x * gate.alpha),

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mcugen.frontend.onnx.check import check_import
 from mcugen.frontend.onnx.dynamic_quantization import use_float_activations
 from mcugen.frontend.onnx.file import external_files, load_model
 from mcugen.frontend.onnx.importer import import_model
@@ -10,7 +11,7 @@ from mcugen.frontend.onnx.runtime import Runtime
 from mcugen.frontend.options import ImportOptions
 from mcugen.graph import Graph
 
-__all__ = ["Runtime", "external_files", "read"]
+__all__ = ["Runtime", "check_import", "external_files", "load_model", "read"]
 
 
 def read(path: Path, options: ImportOptions) -> Graph:

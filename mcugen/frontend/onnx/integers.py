@@ -108,7 +108,7 @@ class _Rewriter:
 
     def _layer(self, node: Node, x: Tensor | None, target: Quantization) -> Tensor | None:
         match operator := node.operator:
-            case op.Conv() | op.Dense() if x and (bias := _integer_bias(x, *node.inputs[1:], target)):
+            case op.Conv() | op.Dense() if x and (bias := _integer_bias(x, node.inputs[1], node.inputs[2], target)):
                 return self._emit(node, operator, [x, node.inputs[1], bias], target)
             case op.Binary(function="add" | "sub" | "mul"):
                 a, b = (_as_int8(t) if t.is_constant else self._twin(node, t) for t in node.inputs)

@@ -8,7 +8,7 @@ from mcugen.frontend import limits
 from mcugen.frontend.options import ImportOptions
 from mcugen.graph import DType, Shape, Tensor
 
-DTYPES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype.value)): dtype for dtype in DType}
+DTYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype.value)): dtype for dtype in DType}
 
 
 def true_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:

@@ -1,14 +1,12 @@
 """An ONNX model in onnxruntime, or in `onnx.reference` where that cannot load it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
 from mcugen.errors import ToolError
-from mcugen.frontend.onnx.file import load_model
 from mcugen.frontend.onnx.interface import true_inputs
 from mcugen.graph import Array
 
@@ -17,9 +15,8 @@ _WIDELY_READ_IR_VERSION = 10
 
 
 class Runtime:
-    def __init__(self, path: Path, tensors: Sequence[str] | None = None) -> None:
-        """It gives the values of `tensors`, if there are any, in place of the model's outputs."""
-        model = load_model(path)
+    def __init__(self, model: onnx.ModelProto, tensors: Sequence[str] | None = None) -> None:
+        """It gives the values of `tensors`, if there are any, in place of the model's outputs. It alters `model`."""
         self._inputs = [value.name for value in true_inputs(model.graph)]
         self._outputs = list(tensors or (value.name for value in model.graph.output))
         _loosen(model, self._outputs)

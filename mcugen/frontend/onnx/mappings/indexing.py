@@ -1,14 +1,13 @@
 """Operators that pick or place elements by their index."""
 
-import math
-
 import numpy as np
 import onnx
 
-from mcugen.frontend.onnx.builder import count_of, dtype_of
+from mcugen.frontend.onnx.builder import Operand, UnsupportedError, dtype_of
 from mcugen.frontend.onnx.call import Call, Mapper, Result
 from mcugen.frontend.onnx.mappings.elementwise import cast_to
 from mcugen.graph import Array
+from mcugen.graph import operators as op
 
 
 def _within(indices: Array, sizes: Array | int) -> Array:
@@ -23,28 +22,40 @@ def _gather(call: Call) -> Result:
     axis, shape = call.axis(), call.x.shape
     indices = _within(call.constant(1), shape[axis])
     steps = np.unique(np.diff(indices.ravel())).tolist() or [1]
+    result_shape = (*shape[:axis], *indices.shape, *shape[axis + 1 :])
     if len(steps) > 1 or steps[0] < 1:
-        return None
+        return call.builder.emit(op.Take(axis), [call.x, indices.astype(np.int32)], result_shape)
     taken = call.builder.slice(call.x, {axis: slice(int(indices.min()), int(indices.max()) + 1, steps[0])})
-    return call.builder.reshape(taken, (*shape[:axis], *indices.shape, *shape[axis + 1 :]))
+    return call.builder.reshape(taken, result_shape)
 
 
 def _scatter_nd(call: Call) -> Result:
-    """PyTorch writes `x[a:b] = y` with an index for every element. One unbroken span needs no table."""
-    if not call.are_constant(1):
-        return None
-    builder, (x, _, updates), indices = call.builder, call.operands(), call.constant(1)
+    """PyTorch writes `x[a:b, c:d] = y` with an index for every element. Such a box needs no table."""
+    builder, (x, indices, updates) = call.builder, call.operands()
     depth = indices.shape[-1]
     if tuple(updates.shape) != (*indices.shape[:-1], *x.shape[depth:]):
         raise ValueError("the updates do not fit the indices")
-    rows = np.ravel_multi_index(
-        tuple(_within(indices, np.array(x.shape[:depth])).reshape(-1, depth).T), x.shape[:depth]
-    )
-    if call.attributes.get("reduction", "none") != "none" or not rows.size or (np.diff(rows) != 1).any():
+    if not isinstance(indices, np.ndarray):
         return None
-    flat, start = builder.reshape(x, (count_of(x),)), int(np.min(rows)) * math.prod(x.shape[depth:])
-    before, after = (builder.slice(flat, {0: cut}) for cut in (slice(start), slice(start + count_of(updates), None)))
-    return builder.reshape(builder.concat([before, builder.reshape(updates, (count_of(updates),)), after], 0), x.shape)
+    points = _within(indices, np.array(x.shape[:depth])).reshape(-1, depth)
+    if not points.size:
+        return x
+    starts, sizes = points.min(axis=0), np.ptp(points, axis=0) + 1
+    if call.attributes.get("reduction", "none") != "none" or len(points) != sizes.prod():
+        return None
+    if (points - starts != np.indices(sizes).reshape(depth, -1).T).any():
+        return None
+
+    def placed(around: Operand, axis: int) -> Operand:
+        if axis == depth:
+            return builder.reshape(updates, around.shape)
+        start, end = int(starts[axis]), int(starts[axis] + sizes[axis])
+        before, inside, after = (
+            builder.slice(around, {axis: slice(*cut)}) for cut in ((start,), (start, end), (end, None))
+        )
+        return builder.concat([before, placed(inside, axis + 1), after], axis)
+
+    return placed(x, 0)
 
 
 def _one_hot(call: Call) -> Result:
@@ -79,9 +90,30 @@ def _reverse_sequence(call: Call) -> Result:
     return call.op("GatherElements", call.x, call.op("Expand", sources, np.array(shape)), axis=time_axis)
 
 
+def _check_resize(call: Call) -> Result:
+    settings = [call.constant(index) for index in range(1, len(call.inputs)) if call.optional(index) is not None]
+    if not all(np.isfinite(values).all() for values in settings):
+        raise ValueError("a scale or a bound is not a number")
+    if call.attributes["coordinate_transformation_mode"] == "align_corners" and call.optional(3) is None:
+        lengths = np.array(call.x.shape)[call.attributes.get("axes", slice(None))] * call.constant(2)
+        if (np.abs(lengths - np.rint(lengths)) > 1e-3).any():
+            raise UnsupportedError("with align_corners and scales that give no whole size, on which runtimes disagree")
+    return None
+
+
+def _needs_constants(call: Call) -> Result:
+    """For a Foreign operator whose inputs after the first are settings."""
+    for index in range(1, len(call.inputs)):
+        if call.optional(index) is not None:
+            call.constant(index)
+    if call.node.op_type != "DFT":
+        call.axis(call.constant(1).item())
+    return None
+
+
 def _resize(call: Call) -> Result:
-    if call.opset >= 11:
-        return None
+    if call.node.op_type == "Resize" and call.opset >= 11:
+        return _check_resize(call)
     scales = np.array(call.attributes["scales"], np.float32) if "scales" in call.attributes else call.constant(1)
     # The older operators had one rule for coordinates, and runtimes round up where they shrink.
     rounding = "floor" if (scales >= 1).all() else "ceil"
@@ -104,6 +136,7 @@ def _stft(call: Call) -> Result:
 
 
 MAPPINGS: dict[str, Mapper] = {
+    **dict.fromkeys(("CumProd", "CumSum", "DFT"), _needs_constants),
     "EyeLike": _eye_like,
     "Gather": _gather,
     "OneHot": _one_hot,
