@@ -8,7 +8,7 @@ import numpy as np
 from mcugen.graph import Array, DType, Graph, Node, Quantization, Tensor
 from mcugen.graph.operators import NO_CLAMP, Clamp, Softmax, Unary
 from mcugen.quantize import logits, ranges
-from mcugen.quantize.groups import Group, only_chooses, range_groups, readers, writers
+from mcugen.quantize.groups import Group, has_one_origin, only_chooses, range_groups, readers, writers
 from mcugen.quantize.histogram import Histogram
 from mcugen.quantize.options import Method, Range
 from mcugen.quantize.progress import Progress
@@ -17,8 +17,6 @@ from mcugen.reference import evaluate
 from mcugen.samples import Samples
 
 _INT16_HEADROOM = 2.0
-# A clipped value is a large one, which tends to matter more than its square says; and new data has longer tails.
-_CLIPPING_WEIGHT = 4.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ def by_global_scale(graph: Graph, scale: float, given: Mapping[Tensor, Range]) -
     chosen: dict[Tensor, Range] = {}
     for group in _float_groups(graph):
         clamps: list[Clamp] = [getattr(node.operator, "clamp", NO_CLAMP) for node in writers(graph, group[:1])]
-        is_rectified = bool(clamps) and clamps[0].low >= 0 and _has_one_origin(graph, group)
+        is_rectified = bool(clamps) and clamps[0].low >= 0 and has_one_origin(graph, group)
         chosen |= dict.fromkeys(group, _stated_range(graph, group, given) or (0 if is_rectified else -scale, scale))
     return Calibration(chosen, chosen)
 
@@ -92,13 +90,8 @@ def _used(graph: Graph, group: Group) -> list[Tensor]:
     ]
 
 
-def _has_one_origin(graph: Graph, group: Group) -> bool:
-    """Whether all the group's values come from its first tensor."""
-    return all((node := graph.producer(tensor)) and set(node.inputs) <= set(group) for tensor in group[1:])
-
-
 def _stated_range(graph: Graph, group: Group, given: Mapping[Tensor, Range]) -> Range | None:
-    if not _has_one_origin(graph, group):
+    if not has_one_origin(graph, group):
         return None
     producer = graph.producer(group[0])
     if producer and isinstance(producer.operator, Softmax) and not producer.operator.logarithm:
@@ -117,7 +110,7 @@ def _automatic_range(graph: Graph, group: Group, histogram: Histogram, scores: l
     if scores:
         return scores.best_range(whole)
     unary = _sole_reader(graph, group, Unary)
-    low, high = ranges.by_error(histogram, _function_of(unary) if unary else None, _CLIPPING_WEIGHT)
+    low, high = ranges.by_error(histogram, _function_of(unary) if unary else None, ranges.CLIPPING_WEIGHT)
     # Inputs often lie on a grid, as pixels do, which their whole range stores exactly. Only outliers are worth a clip.
     is_interface = any(tensor in graph.inputs or tensor in graph.outputs for tensor in group)
     return whole if is_interface and high - low > (histogram.high - histogram.low) / 2 else (low, high)

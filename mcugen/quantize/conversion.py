@@ -10,10 +10,11 @@ from mcugen.graph.fixed_point import softmax_quantization
 from mcugen.graph.operators import Convert, Lookup, Softmax, Unary
 from mcugen.quantize.calibration import Calibration, apply_unary
 from mcugen.quantize.groups import keeps_quantization
+from mcugen.quantize.moments import Moments
 from mcugen.quantize.options import WeightScale
 from mcugen.quantize.precision import Plan, Precision, has_weights
 from mcugen.quantize.ranges import quantization_for
-from mcugen.quantize.weights import rounded_to_nearest
+from mcugen.quantize.weights import with_int8_weights
 from mcugen.reference import to_real, to_stored
 
 
@@ -26,9 +27,19 @@ class Conversion:
     """The float node of each node but the added `Convert`s."""
 
 
-def convert(graph: Graph, plan: Plan, calibration: Calibration, interface: DType, rule: WeightScale) -> Conversion:
-    """`interface` is the type that float inputs and outputs get."""
-    return _Converter(graph, plan, calibration, interface, rule).run()
+@dataclass(frozen=True)
+class Calibrated:
+    """A float graph, and all that is needed to quantize it to any plan."""
+
+    graph: Graph
+    calibration: Calibration
+    moments: Mapping[Node, Moments]
+    weight_scale: WeightScale
+    interface: DType
+    """The type that float inputs and outputs get."""
+
+    def convert(self, plan: Plan) -> Conversion:
+        return _Converter(self, plan).run()
 
 
 def _width(dtype: DType) -> int:
@@ -36,12 +47,12 @@ def _width(dtype: DType) -> int:
 
 
 class _Converter:
-    def __init__(self, graph: Graph, plan: Plan, calibration: Calibration, interface: DType, rule: WeightScale) -> None:
-        self._graph = graph
+    def __init__(self, source: Calibrated, plan: Plan) -> None:
+        self._source = source
+        self._graph = source.graph
+        self._calibration = source.calibration
+        self._interface = source.interface
         self._plan = plan
-        self._calibration = calibration
-        self._interface = interface
-        self._rule = rule
         self._demands = self._find_demands()
         self._nodes: list[Node] = []
         self._origins: dict[Node, Node] = {}
@@ -94,7 +105,7 @@ class _Converter:
         outputs = tuple(map(self._define, results))
         converted = Node(node.name, operator, (*inputs, *node.inputs[len(operands) :]), outputs)
         if has_weights(node) and self._plan[node] is not Precision.FLOAT32:
-            return rounded_to_nearest(converted, self._rule)
+            return with_int8_weights(converted, self._source.weight_scale, self._source.moments.get(node))
         return converted
 
     def _followed_type(self, node: Node) -> DType:

@@ -6,7 +6,6 @@ Whether a plan meets the goal is then always measured, on samples that calibrati
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,11 +13,10 @@ import numpy as np
 from mcugen.errors import CheckError, InputError
 from mcugen.graph import DType, Graph, Node, Tensor
 from mcugen.graph.operators import Convert
-from mcugen.quantize.calibration import Calibration
 from mcugen.quantize.comparison import Comparison, constant_bytes, largest_activation
-from mcugen.quantize.conversion import Conversion
+from mcugen.quantize.conversion import Calibrated, Conversion
 from mcugen.quantize.groups import Group, range_groups, readers, writers
-from mcugen.quantize.metrics import energies
+from mcugen.quantize.metrics import relative_noise
 from mcugen.quantize.options import QuantizeOptions
 from mcugen.quantize.precision import Plan, Precision, at_least, has_weights
 from mcugen.quantize.progress import Progress
@@ -72,18 +70,14 @@ class _Source:
         return any(plan[node] < self.cure for node in self.layers)
 
 
-@dataclass
 class Search:
-    graph: Graph
-    calibration: Calibration
-    build: Callable[[Plan, DType | None], Conversion]
-    """Quantizes to a plan, with the given type of inputs and outputs or the one that the user chose."""
-    held_out: Samples
-    options: QuantizeOptions
-    progress: Progress
-
-    def __post_init__(self) -> None:
-        self._expected = real_outputs(self.graph, self.held_out)
+    def __init__(self, source: Calibrated, held_out: Samples, options: QuantizeOptions, progress: Progress) -> None:
+        self.source = source
+        self.graph = source.graph
+        self.held_out = held_out
+        self.options = options
+        self.progress = progress
+        self._expected = real_outputs(self.graph, held_out)
         self._tried: dict[tuple[Precision, ...], Outcome] = {}
 
     def run(self, base: Plan) -> tuple[Outcome, str]:
@@ -102,7 +96,7 @@ class Search:
     def _try(self, plan: Plan) -> Outcome:
         key = tuple(plan.values())
         if key not in self._tried:
-            conversion = self.build(plan, None)
+            conversion = self.source.convert(plan)
             actual = real_outputs(conversion.graph, self.held_out, self.progress, f"Trying plan {len(self._tried) + 1}")
             self._tried[key] = Outcome(plan, conversion, Comparison(self._expected, actual, self.held_out.labels))
         return self._tried[key]
@@ -125,7 +119,9 @@ class Search:
             is_fixed = self.options.io != "float" and any(tensor in (*graph.inputs, *graph.outputs) for tensor in group)
             if not is_fixed and any(base[node] is Precision.INT8 for node in layers):
                 lone.append((layers, Precision.INT16, self._with_rounded(group)))
-        weights_only = self.build({node: at_least(node, Precision.WEIGHTS) for node in base}, DType.FLOAT32)
+        weights_only = replace(self.source, interface=DType.FLOAT32).convert(
+            {node: at_least(node, Precision.WEIGHTS) for node in base}
+        )
         for node, origin in weights_only.origins.items():
             if has_weights(origin) and base[origin] < Precision.FLOAT32:
                 rounded = replace(origin, inputs=(origin.inputs[0], *node.inputs[1:]))
@@ -134,8 +130,7 @@ class Search:
         expected = real_outputs(graph, probes)
         sources = []
         for layers, cure, noisy in self.progress.track(lone, "Finding the noisy layers"):
-            pairs = map(energies, expected, real_outputs(noisy, probes))
-            sources.append(_Source(layers, cure, sum(noise / (signal or 1) for signal, noise in pairs)))
+            sources.append(_Source(layers, cure, relative_noise(expected, real_outputs(noisy, probes))))
         return sources
 
     def _with_rounded(self, group: Group) -> Graph:
@@ -147,7 +142,7 @@ class Search:
                 nodes.append(replace(node, inputs=tuple(rounded.get(tensor, tensor) for tensor in node.inputs)))
             for tensor in node.outputs if node else self.graph.sources:
                 if tensor in group:
-                    quantization = self.calibration.quantization(tensor, DType.INT8)
+                    quantization = self.source.calibration.quantization(tensor, DType.INT8)
                     stored, rounded[tensor] = (
                         replace(tensor, dtype=DType.INT8, quantization=quantization),
                         replace(tensor),

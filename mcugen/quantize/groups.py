@@ -64,3 +64,8 @@ def readers(graph: Graph, group: Group) -> list[Node]:
 
 def writers(graph: Graph, group: Group) -> list[Node]:
     return list(dict.fromkeys(node for tensor in group if (node := graph.producer(tensor))))
+
+
+def has_one_origin(graph: Graph, group: Group) -> bool:
+    """Whether all the group's values come from its first tensor."""
+    return all((node := graph.producer(tensor)) and set(node.inputs) <= set(group) for tensor in group[1:])

@@ -7,11 +7,10 @@ import numpy as np
 from mcugen.graph import Array, Graph, Node, Tensor
 from mcugen.graph.operators import NO_CLAMP, Dense, Softmax
 from mcugen.quantize.options import Range
-from mcugen.quantize.ranges import INT8_STEPS, search
+from mcugen.quantize.ranges import CLIPPING_WEIGHT, INT8_STEPS, search
 from mcugen.quantize.running import Values
 
 _MOST_VALUES = 1 << 16
-_CLIPPING_WEIGHT = 4.0
 
 
 def centre_logits(graph: Graph) -> Graph:
@@ -61,7 +60,7 @@ class Scores:
 
         def error(low: float, high: float) -> float:
             clipping = np.sum((self._probabilities(np.clip(scores, low, high)) - exact) ** 2)
-            return float(_CLIPPING_WEIGHT * clipping + sensitivity * ((high - low) / INT8_STEPS) ** 2 / 12)
+            return float(CLIPPING_WEIGHT * clipping + sensitivity * ((high - low) / INT8_STEPS) ** 2 / 12)
 
         return search(*whole, error)
 

@@ -1,6 +1,7 @@
 """How far one result is from another, and from the labels."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,6 +28,11 @@ def energies(expected: Array, actual: Array) -> tuple[float, float]:
 def sqnr_db(expected: Array, actual: Array) -> float:
     """Signal to quantization noise: infinite where the two are equal."""
     return decibels(*energies(expected, actual))
+
+
+def relative_noise(expected: Sequence[Array], actual: Sequence[Array]) -> float:
+    """The sum over several outputs of noise to signal."""
+    return sum(noise / (signal or 1) for signal, noise in map(energies, expected, actual))
 
 
 def predictions(output: Array) -> Array:

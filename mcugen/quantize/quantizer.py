@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from mcugen.graph import DType, Graph, Node
 from mcugen.passes import simplify
-from mcugen.quantize import advice, goal, request
+from mcugen.quantize import advice, goal, moments, request
 from mcugen.quantize.calibration import Calibration, by_global_scale, calibrate, observed_ranges
 from mcugen.quantize.comparison import Comparison
-from mcugen.quantize.conversion import Conversion, convert
+from mcugen.quantize.conversion import Calibrated, Conversion
 from mcugen.quantize.equalization import equalize
-from mcugen.quantize.fitting import fit, working_set
+from mcugen.quantize.input_ranges import narrow_inputs
 from mcugen.quantize.logits import centre_logits
 from mcugen.quantize.options import QuantizeOptions, Range, Summary
 from mcugen.quantize.precision import Plan, Precision, plan
@@ -46,12 +46,9 @@ def quantize(graph: Graph, options: QuantizeOptions, samples: Samples | None, pr
 
     prepared, calibration = _calibrate(graph, base, options, stated, used, progress)
     first_plan = plan(prepared, base, request.kept_layers(prepared, options), calibration.int8)
-    sources = working_set(prepared, used) if used and not used.synthetic and prepared.nodes else None
-
-    def build(chosen: Plan, interface: DType | None = None) -> Conversion:
-        interface = interface or (DType.FLOAT32 if options.io == "float" else base.dtype)
-        conversion = convert(prepared, chosen, calibration, interface, options.weight_scale)
-        return fit(conversion, sources, options.weight_scale, progress) if sources else conversion
+    seen = moments.measure(prepared, used, progress) if used and not used.synthetic else {}
+    interface = DType.FLOAT32 if options.io == "float" else base.dtype
+    calibrated = Calibrated(prepared, calibration, seen, options.weight_scale, interface)
 
     summary = Summary(
         base.label,
@@ -61,11 +58,11 @@ def quantize(graph: Graph, options: QuantizeOptions, samples: Samples | None, pr
         input_ranges=_covered_ranges(graph, options, stated, used) if base <= Precision.INT16 else (),
     )
     if held_out:
-        outcome, account = goal.Search(prepared, calibration, build, held_out, options, progress).run(first_plan)
+        outcome, account = goal.Search(calibrated, held_out, options, progress).run(first_plan)
         conversion, sqnr = outcome.conversion, outcome.comparison.sqnr_db
         summary = replace(summary, sqnr_db=sqnr, sqnr_samples=f"{held_out.count} held-out samples", notes=(account,))
     else:
-        conversion = build(first_plan)
+        conversion = calibrated.convert(first_plan)
         summary = _measured(summary, conversion, used, progress) if used else summary
     summary = advice.completed(summary, conversion, _lacking_kernels(prepared, first_plan, options), options, samples)
     return Quantized(simplify(conversion.graph), summary, conversion, used)
@@ -86,11 +83,10 @@ def _calibrate(
     given = {tensor: bounds for tensor, bounds in zip(graph.inputs, stated, strict=True) if bounds}
     if samples is None or options.calibrate == "global-scale":
         return graph, by_global_scale(graph, options.global_scale, given)
-    if options.calibrate == "auto":
-        graph = centre_logits(graph)
-        if base is Precision.INT8 and not samples.synthetic:
-            graph = equalize(graph, samples, progress)
-    return graph, calibrate(graph, samples, options.calibrate, given, progress)
+    if options.calibrate != "auto" or samples.synthetic or base is Precision.INT16:
+        return graph, calibrate(graph, samples, options.calibrate, given, progress)
+    graph = equalize(centre_logits(graph), samples, progress)
+    return graph, narrow_inputs(graph, calibrate(graph, samples, "auto", given, progress), samples, given, progress)
 
 
 def _covered_ranges(

@@ -1,10 +1,15 @@
-"""A layer's int8 weights and its bias."""
+"""A layer's int8 weights and its bias.
+
+Given the moments of the layer's input, weights are rounded one by one, and those still to come make up for each
+rounding, as in the method known as GPTQ. The bias then takes the mean error that is left.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
 from mcugen.graph import Array, DType, Node, Quantization, Tensor
+from mcugen.quantize.moments import Moments
 from mcugen.quantize.options import WeightScale
 
 WEIGHT_LIMIT = 127
@@ -13,12 +18,31 @@ _BIAS_LIMITS = {DType.INT8: 2.0**21, DType.INT16: 2.0**29}
 # Finer weights than this, in output steps for each input step, change no result. Dead filters then round to zeros.
 _LEAST_MULTIPLIERS = {DType.INT8: 2.0**-20, DType.INT16: 2.0**-28}
 _LEAST_SCALE = 1e-20
+_DAMPING = 0.01
 
 
-def channel_scales(node: Node, weights: Array, bias: Array, rule: WeightScale) -> Array:
-    """`node` has its final activations; `weights` [O, K] and `bias` are in real units."""
+def with_int8_weights(node: Node, rule: WeightScale, moments: Moments | None) -> Node:
+    """`node` has its final activations, and float constants."""
+    x, old_weights, old_bias = node.inputs
+    groups = getattr(node.operator, "groups", 1)
+    weights = old_weights.value.reshape(groups, old_weights.shape[0] // groups, -1).astype(np.float64)
+    bias = old_bias.value.reshape(groups, -1).astype(np.float64)
+    scales = _channel_scales(node, weights, bias, rule)
+    exact = weights / scales[..., np.newaxis]
+    if moments and moments.covariance is not None:
+        steps = _round_in_turn(exact, _damped(moments.covariance, moments.rows))
+    else:
+        steps = _nearest(exact)
+    if moments:
+        bias += scales * np.einsum("gok,gk->go", exact - steps, moments.mean)
+    stored = steps.reshape(old_weights.shape).astype(np.int8)
+    new_weights = Tensor.constant(old_weights.name, stored, Quantization(tuple(scales.ravel().tolist())))
+    return replace(node, inputs=(x, new_weights, _stored_bias(old_bias.name, bias.ravel(), scales.ravel(), x)))
+
+
+def _channel_scales(node: Node, weights: Array, bias: Array, rule: WeightScale) -> Array:
     x = node.inputs[0]
-    scales = np.maximum(np.abs(weights).max(axis=1) / WEIGHT_LIMIT, _LEAST_SCALE)
+    scales = np.maximum(np.abs(weights).max(axis=-1) / WEIGHT_LIMIT, _LEAST_SCALE)
     if x.quantization:
         scales = np.maximum(scales, np.abs(bias) / x.scale / _BIAS_LIMITS[x.dtype])
         scales = np.maximum(scales, _LEAST_MULTIPLIERS[x.dtype] * node.output.scale / x.scale)
@@ -27,29 +51,38 @@ def channel_scales(node: Node, weights: Array, bias: Array, rule: WeightScale) -
     return np.asarray(scales.astype(np.float32), np.float64)
 
 
-def nearest_steps(weights: Array, scales: Array) -> Array:
-    return np.asarray(np.clip(np.rint(weights / scales[..., np.newaxis]), -WEIGHT_LIMIT, WEIGHT_LIMIT))
-
-
-def with_constants(node: Node, steps: Array, scales: Array, bias: Array) -> Node:
-    x, old_weights, old_bias = node.inputs
-    stored = steps.reshape(old_weights.shape).astype(np.int8)
-    weights = Tensor.constant(old_weights.name, stored, Quantization(tuple(scales.tolist())))
+def _stored_bias(name: str, bias: Array, scales: Array, x: Tensor) -> Tensor:
     if not x.quantization:
-        return replace(node, inputs=(x, weights, Tensor.constant(old_bias.name, bias.astype(np.float32))))
-    units, limit = scales * x.scale, 2 * _BIAS_LIMITS[x.dtype]
-    sums = np.clip(np.rint(bias / units), -limit, limit).astype(np.int32 if x.dtype is DType.INT8 else np.int64)
-    quantization = Quantization(tuple(units.astype(np.float32).tolist()))
-    return replace(node, inputs=(x, weights, Tensor.constant(old_bias.name, sums, quantization)))
+        return Tensor.constant(name, bias.astype(np.float32))
+    units = scales * x.scale
+    sums = np.rint(bias / units).astype(np.int32 if x.dtype is DType.INT8 else np.int64)
+    return Tensor.constant(name, sums, Quantization(tuple(units.astype(np.float32).tolist())))
 
 
-def real_constants(node: Node) -> tuple[Array, Array]:
-    """A float layer's weights as [O, K], and its bias."""
-    _, weights, bias = node.inputs
-    return weights.value.reshape(weights.shape[0], -1).astype(np.float64), bias.value.astype(np.float64)
+def _nearest(steps: Array) -> Array:
+    return np.asarray(np.clip(np.rint(steps), -WEIGHT_LIMIT, WEIGHT_LIMIT))
 
 
-def rounded_to_nearest(node: Node, rule: WeightScale) -> Node:
-    weights, bias = real_constants(node)
-    scales = channel_scales(node, weights, bias, rule)
-    return with_constants(node, nearest_steps(weights, scales), scales, bias)
+def _damped(covariance: Array, rows: int) -> Array:
+    """A heavier diagonal keeps weights near their own values, the more so the less the samples say."""
+    taps = covariance.shape[1]
+    variances = np.abs(np.einsum("gkk->gk", covariance))
+    sizes = (variances + variances.mean(axis=1, keepdims=True)) / 2
+    added = (_DAMPING + 0.1 * taps / rows) * sizes + np.abs(covariance).max() * 1e-6 + 1e-30
+    return np.asarray(covariance + added[:, :, np.newaxis] * np.eye(taps))
+
+
+def _round_in_turn(weights: Array, covariance: Array) -> Array:
+    """Rounds `weights` [G, O / G, K], which are in steps, beginning with those whose inputs vary most."""
+    order = np.argsort(-np.einsum("gkk->k", covariance), kind="stable")
+    try:
+        spread = np.linalg.cholesky(np.linalg.inv(covariance[:, order][:, :, order]))
+    except np.linalg.LinAlgError:
+        return _nearest(weights)  # An input that never varies leaves a covariance of rounding errors alone.
+    pending = np.ascontiguousarray(weights[:, :, order].transpose(0, 2, 1))
+    errors, steps = np.zeros_like(pending), np.empty_like(weights)
+    for turn, tap in enumerate(order):
+        wanted = pending[:, turn] - (spread[:, turn : turn + 1, :turn] @ errors[:, :turn])[:, 0]
+        steps[:, :, tap] = _nearest(wanted)
+        errors[:, turn] = (wanted - steps[:, :, tap]) / spread[:, turn, turn, np.newaxis]
+    return steps
