@@ -60,7 +60,7 @@ def _library(name: str, model_id: str, cpu: Cpu, plan: Plan, kernels: Sequence[K
     reset, initial_states = reset_statements(plan)
     constants = [*(constant for kernel in kernels for constant in kernel.constants), *initial_states]
     micro_kernels = list({each.name: each for kernel in kernels for each in kernel.micro_kernels}.values())
-    features = [feature for feature in Feature if any(each.feature is feature for each in micro_kernels)]
+    features = [feature for feature in Feature if any(feature in kernel.features for kernel in kernels)]
     code = "\n".join([*(kernel.body for kernel in kernels), *run])
     interface = ports(plan)
     helpers = helpers_for(code + "".join(port.from_real for port in interface if port.is_input))

@@ -2,12 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from mcugen.backend.assembly import MicroKernel
+from mcugen.backend.assembly import Feature, MicroKernel
 from mcugen.backend.library import Goal, Options
 from mcugen.backend.tir.expressions import Expr
 from mcugen.backend.tir.function import Buffer, FunctionBuilder
@@ -17,6 +18,7 @@ from mcugen.graph.operators import Window
 from mcugen.targets.cpus import Cpu
 
 SCRATCH_ALIGN = 4
+_Made = TypeVar("_Made")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Kernel:
     body: str
     constants: tuple[Constant, ...]
     micro_kernels: tuple[MicroKernel, ...]
+    features: frozenset[Feature]
     scratch_bytes: int
     leads: dict[int, int]
     """For the index of each input that the output may overlap, how many bytes before it the output must start."""
@@ -75,6 +78,7 @@ class KernelBuilder(FunctionBuilder):
         self._key = _layer_key(node, site.cpu)
         self._constants: list[Constant] = []
         self._micro_kernels: dict[str, MicroKernel] = {}
+        self._features: set[Feature] = set()
         self._scratch: Buffer | None = None
         self._scratch_bytes = 0
         self._leads: dict[int, int] = {}
@@ -121,12 +125,17 @@ class KernelBuilder(FunctionBuilder):
 
     def run(self, micro_kernel: MicroKernel, *arguments: Expr) -> None:
         self._micro_kernels[micro_kernel.name] = micro_kernel
+        self.require(micro_kernel.feature)
         self.call(f"{self._site.library}_{micro_kernel.name}", *arguments)
 
-    def choose(self, variants: Sequence[str]) -> str:
-        """The variant that tuning found best; else the first."""
+    def require(self, feature: Feature) -> None:
+        """For helpers that use more than plain C. A micro-kernel says by itself what it needs."""
+        self._features.add(feature)
+
+    def choose(self, variants: Mapping[str, Callable[[], _Made]]) -> _Made:
+        """Calls the variant that tuning found best; else the first."""
         self._variants = tuple(variants)
-        return self._variant
+        return variants[self._variant]()
 
     def allow_overlap(self, index: int = 0, lead_bytes: int = 0) -> None:
         """Promises a right result if the only output starts `lead_bytes` or more before this input, when it is spent.
@@ -156,6 +165,7 @@ class KernelBuilder(FunctionBuilder):
             body=unread + body,
             constants=constants,
             micro_kernels=tuple(self._micro_kernels.values()),
+            features=frozenset(self._features),
             scratch_bytes=self._scratch_bytes,
             leads=self._leads,
             row_window=self._row_window,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcugen.backend.kernel import KernelBuilder
-from mcugen.backend.tir.expressions import Expr, maximum, minimum, quotient
+from mcugen.backend.tir.expressions import Expr, known, maximum, minimum, quotient
 from mcugen.graph import Array, Node
 from mcugen.graph.operators import Window
 
@@ -168,6 +168,20 @@ class Taps:
         ):
             offset = ky * (rows.dilation * rows.pitch) + kx * (columns.dilation * columns.pitch)
             yield ky * columns.taps + kx, self.corner + offset
+
+
+@contextmanager
+def each_stretch(b: KernelBuilder) -> Iterator[tuple[Expr, int]]:
+    """For a kernel whose operands share one shape: yields a start and a length, by rows where that helps to save RAM."""
+    result = b.node.output
+    if len(result.shape) == 4 and result.shape[0] == 1:
+        first, end = b.rows(Window((1, 1)))
+        if known(first) is None:
+            length = result.count // result.shape[1]
+            with b.loop("row", end, start=first) as row:
+                yield row * length, length
+            return
+    yield 0, result.count
 
 
 def each_block(b: KernelBuilder, name: str, count: int, width: int) -> Iterator[tuple[Expr, int]]:

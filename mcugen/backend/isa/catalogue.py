@@ -6,9 +6,13 @@ from functools import partial
 from mcugen.backend.isa.dsp import depthwise as dsp_depthwise
 from mcugen.backend.isa.dsp import depthwise_3x3 as dsp_depthwise_3x3
 from mcugen.backend.isa.dsp import matmul as dsp_matmul
+from mcugen.backend.isa.dsp import pool as dsp_pool
 from mcugen.backend.isa.engine import Engine, Product
 from mcugen.backend.isa.fpu import matmul as fpu_matmul
+from mcugen.backend.isa.linear_sum import LinearSum
+from mcugen.backend.isa.portable import addition as portable_addition
 from mcugen.backend.isa.portable import depthwise as portable_depthwise
+from mcugen.backend.isa.portable import pool as portable_pool
 from mcugen.backend.isa.portable.matmul import PortableEngine
 from mcugen.backend.isa.sums import analyse
 from mcugen.backend.kernel import KernelBuilder
@@ -20,7 +24,7 @@ from mcugen.targets.cpus import Isa
 _HAS_DSP = (Isa.DSP, Isa.HELIUM)
 
 Engines = dict[str, Callable[[], Engine]]
-DepthwiseKernels = dict[str, Callable[[], None]]
+Kernels = dict[str, Callable[[], None]]
 
 
 def engines(b: KernelBuilder, product: Product) -> Engines:
@@ -34,11 +38,24 @@ def engines(b: KernelBuilder, product: Product) -> Engines:
     return found | {"portable": partial(PortableEngine, b, product)}
 
 
-def depthwise_kernels(b: KernelBuilder, sweep: Sweep, clamp: Clamp) -> DepthwiseKernels:
-    found: DepthwiseKernels = {}
+def depthwise_kernels(b: KernelBuilder, sweep: Sweep, clamp: Clamp) -> Kernels:
+    found: Kernels = {}
     if b.cpu.isa in _HAS_DSP and (sums := analyse(b.node, clamp)):
         if dsp_depthwise_3x3.suits(sweep):
             found["dsp_3x3"] = partial(dsp_depthwise_3x3.emit, b, sweep, sums)
         if sweep.output_channels >= dsp_depthwise.LANES:
             found["dsp_taps"] = partial(dsp_depthwise.emit, b, sweep, sums)
     return found | {"portable": partial(portable_depthwise.emit, b, sweep, clamp)}
+
+
+def pool_kernels(b: KernelBuilder, sweep: Sweep, pool: portable_pool.Pool) -> Kernels:
+    found: Kernels = {}
+    if b.cpu.isa in _HAS_DSP and dsp_pool.suits(b, sweep, pool):
+        found["dsp"] = partial(dsp_pool.emit, b, sweep, pool)
+    return found | {"portable": partial(portable_pool.emit, b, sweep, pool)}
+
+
+def addition_kernels(b: KernelBuilder, form: LinearSum) -> Kernels:
+    """Each must let its output start at or before either input."""
+    found: Kernels = {}
+    return found | {"portable": partial(portable_addition.emit, b, form)}

@@ -73,20 +73,19 @@ def analyse(node: Node, clamp: Clamp) -> Sums | None:
     wild = (reach > _USUAL_SUM) | (shifts > MOST_SHIFT - 7) | (mantissas == 0)
     tame_shift = int(shifts[~wild].max()) if not wild.all() else 1
     for channel in np.flatnonzero(wild & (shifts >= 0) & (reach < 2**31)):
-        ends = {
-            min(max(_scale(int(total), multipliers[channel]) + zero_point, low), high)
-            for total in (least[channel], most[channel])
-        }
-        if len(ends) == 1:
+        ends = np.clip(scaled(np.array([least[channel], most[channel]]), multipliers[channel]) + zero_point, low, high)
+        if ends[0] == ends[1]:
             weights[channel] = biases[channel] = reach[channel] = mantissas[channel] = 0
-            shifts[channel], zero_points[channel] = tame_shift, ends.pop()
+            shifts[channel], zero_points[channel] = tame_shift, ends[0]
     rounds_up = low >= zero_point or not shifts.any()
     if reach.max() > _MOST_SUM or shifts.max() > MOST_SHIFT or shifts.min() < (0 if rounds_up else 1):
         return None
     return Sums(weights, biases, reach, mantissas, shifts, zero_points, (low, high), rounds_up)
 
 
-def _scale(total: int, multiplier: Multiplier) -> int:
+def scaled(sums: Array, multiplier: Multiplier) -> Array:
+    """The formula above, for int64 `sums` within 31 bits and a multiplier below one."""
     shift = -multiplier.exponent
-    second_half = (1 << (30 + shift)) - (2**31 if total < 0 else 0) if shift else 0
-    return (total * multiplier.mantissa + 2**30 + second_half) >> (31 + shift)
+    second_half = (1 << (30 + shift)) - np.where(sums < 0, 2**31, 0) if shift else 0
+    result: Array = (sums * multiplier.mantissa + 2**30 + second_half) >> (31 + shift)
+    return result

@@ -25,8 +25,7 @@ def emit_conv(b: KernelBuilder) -> None:
     assert isinstance(conv, Conv)
     sweep = Sweep.of(node, conv.window)
     if conv.groups == node.inputs[0].shape[3] == sweep.output_channels > 1:
-        kernels = catalogue.depthwise_kernels(b, sweep, conv.clamp)
-        kernels[b.choose(list(kernels))]()
+        b.choose(catalogue.depthwise_kernels(b, sweep, conv.clamp))
         return
     is_contiguous = conv.groups == 1 and _has_contiguous_patches(sweep)
     runs = 1 if is_contiguous else count_runs(sweep, conv.groups)
@@ -48,8 +47,7 @@ def _has_contiguous_patches(sweep: Sweep) -> bool:
 
 
 def _engine(b: KernelBuilder, product: Product) -> Engine:
-    engines = catalogue.engines(b, product)
-    return engines[b.choose(list(engines))]()
+    return b.choose(catalogue.engines(b, product))
 
 
 def _contiguous(b: KernelBuilder, engine: Engine, first_row: Expr, end_row: Expr, width: int) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from mcugen.backend.kernel import KernelBuilder
 from mcugen.backend.kernels import (
-    binary,
+    addition,
     convert,
     convolution,
     copy,
@@ -31,7 +31,7 @@ GENERATORS: dict[type[operators.Operator], Callable[[KernelBuilder], None]] = {
     operators.AveragePool: pool.emit,
     operators.MaxPool: pool.emit,
     operators.Bilinear: resample.emit_bilinear,
-    operators.Binary: binary.emit,
+    operators.Binary: addition.emit,
     operators.Convert: convert.emit,
     operators.L2Normalize: l2_normalize.emit,
     operators.Logistic: lookup.emit_logistic,
