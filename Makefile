@@ -6,7 +6,7 @@ BIN := $(if $(filter /%,$(VENV)),$(VENV),$(CURDIR)/$(VENV))/bin
 RUN := PATH="$(BIN):$$PATH"
 DEMO := build/demo
 
-.PHONY: demo test lint format tools clean
+.PHONY: demo test lint format operators tools clean
 
 demo: $(VENV)/.installed tools
 	rm -rf $(DEMO)
@@ -20,11 +20,15 @@ lint: $(VENV)/.installed-dev
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) lint-imports
-	$(RUN) mypy --strict mcugen examples
+	$(RUN) mypy --strict mcugen examples scripts
 
 format: $(VENV)/.installed-dev
 	$(RUN) ruff check --fix .
 	$(RUN) ruff format .
+
+# Runs ONNX's own node tests through the generated C, for about 15 minutes, and rewrites docs/operators.md.
+operators: $(VENV)/.installed-dev tools
+	$(RUN) python scripts/onnx_node_tests.py --sanitize
 
 tools:
 	@sh scripts/setup.sh tools

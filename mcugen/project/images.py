@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcugen.errors import InputError
-from mcugen.project import application, commands, footprint, runtime, standalone, transaction
+from mcugen.project import application, commands, footprint, model_folder, runtime, standalone, transaction
 from mcugen.project.project import Project
 from mcugen.project.runtime import ModelEntry
 from mcugen.project.west import FlashOptions, West
 from mcugen.targets.board import Platform
 
-BUILD_FOLDER = "build-mcugen"
+BUILD_FOLDER = model_folder.BUILD_FOLDER
 _BUILD_ID_DIGITS = 16
 _RUNTIME_FILES = ("crt/**/*", "mcugen.cmake", "mcugen.conf", "mcugen.overlay")
 _MODEL_FILES = ("*.[chS]", "*.inc", "zephyr/*")

@@ -25,6 +25,8 @@ from mcugen.targets.cpus import CPUS, Cpu
 VERSION = 1
 MANIFEST = "meta/manifest.json"
 TUNING_RECORDS = "meta/tuning.json"
+BUILD_FOLDER = "build-mcugen"
+"""Where `verify` and its like build, in a project or a model folder."""
 _STRUCTURE = "meta/graph.json"
 _CONSTANTS = "meta/graph.npz"
 _VECTORS = "meta/vectors.npz"
@@ -108,7 +110,8 @@ def check_writable(folder: Path) -> None:
         raise InputError("folder-not-empty", f"{folder} exists, and is not an empty folder or a model folder.", hint)
     stored = read(folder)
     present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()}
-    added = sorted(present - {*stored.file_hashes, MANIFEST, TUNING_RECORDS})
+    known = {*stored.file_hashes, MANIFEST, TUNING_RECORDS}
+    added = sorted(name for name in present - known if not name.startswith(f"{BUILD_FOLDER}/"))
     if lost := added + [name for name in edited_files(stored) if name in present]:
         raise InputError(
             "folder-not-empty", f"Replacing {folder} would lose your changes: {', '.join(lost[:5])}.", hint

@@ -7,14 +7,14 @@ import numpy as np
 
 from mcugen.graph import DType, Graph, Node, State, Tensor
 from mcugen.graph.fixed_point import softmax_quantization
-from mcugen.graph.operators import Convert, Lookup, Softmax, Unary
+from mcugen.graph.operators import Convert, Lookup, Recurrent, Softmax, Unary
 from mcugen.quantize.calibration import Calibration, apply_unary
 from mcugen.quantize.groups import keeps_quantization
 from mcugen.quantize.moments import Moments
 from mcugen.quantize.options import WeightScale
 from mcugen.quantize.precision import Plan, Precision, has_weights
 from mcugen.quantize.ranges import quantization_for
-from mcugen.quantize.weights import with_int8_weights
+from mcugen.quantize.weights import with_int8_cell, with_int8_weights
 from mcugen.reference import to_real, to_stored
 
 
@@ -99,14 +99,16 @@ class _Converter:
             elif keeps_quantization(node):
                 results = [(original, replace(result, quantization=inputs[0].quantization))]
             elif isinstance(operator, Softmax):
-                results = [(original, replace(result, quantization=softmax_quantization(operator)))]
+                results = [(original, replace(result, quantization=softmax_quantization(operator, dtype, dtype)))]
             elif isinstance(operator, Unary):
                 operator, inputs = Lookup(), [inputs[0], _table(node, inputs[0], result)]
         outputs = tuple(map(self._define, results))
         converted = Node(node.name, operator, (*inputs, *node.inputs[len(operands) :]), outputs)
-        if has_weights(node) and self._plan[node] is not Precision.FLOAT32:
+        if self._plan.get(node, Precision.FLOAT32) is Precision.FLOAT32:
+            return converted
+        if has_weights(node):
             return with_int8_weights(converted, self._source.weight_scale, self._source.moments.get(node))
-        return converted
+        return with_int8_cell(converted, self._source.weight_scale) if isinstance(operator, Recurrent) else converted
 
     def _followed_type(self, node: Node) -> DType:
         """The narrower of what the node is given and what is asked of it."""

@@ -20,7 +20,7 @@ _CHOOSERS = (
 def only_chooses(node: Node) -> bool:
     """Whether each value of the result is one of the inputs' or a bound, so that the node adds no error."""
     operator = node.operator
-    is_extreme = isinstance(operator, operators.Binary) and operator.function in ("max", "min")
+    is_extreme = isinstance(operator, operators.Binary | operators.Reduce) and operator.function in ("max", "min")
     return is_extreme or isinstance(operator, _CHOOSERS)
 
 

@@ -51,14 +51,16 @@ def _has_kernel(node: Node, precision: Precision) -> bool:
         return True
     if any(tensor.dtype is not DType.FLOAT32 for tensor in (*node.inputs, *node.outputs)):
         return False
+    if isinstance(node.operator, operators.Recurrent):
+        return precision is Precision.WEIGHTS
     if precision is Precision.WEIGHTS or has_weights(node):
         return has_weights(node)
     match node.operator:
         case operators.Binary(function=function):
-            return function != "div"
-        case operators.Unary() | operators.Softmax():
+            return function in ("add", "sub", "mul", "max", "min") or (function, precision) == ("prelu", Precision.INT8)
+        case operators.Unary() | operators.Softmax(logarithm=True) | operators.MatMul():
             return precision is Precision.INT8
-    return keeps_quantization(node) or isinstance(node.operator, operators.Mean)
+    return keeps_quantization(node) or isinstance(node.operator, operators.Mean | operators.Softmax)
 
 
 def plan(graph: Graph, base: Precision, kept: Collection[Node], calibrated: Collection[Tensor]) -> Plan:

@@ -40,6 +40,17 @@ def with_int8_weights(node: Node, rule: WeightScale, moments: Moments | None) ->
     return replace(node, inputs=(x, new_weights, _stored_bias(old_bias.name, bias.ravel(), scales.ravel(), x)))
 
 
+def with_int8_cell(node: Node, rule: WeightScale) -> Node:
+    """A recurrent layer with both its weight matrices rounded, row by row."""
+    inputs = list(node.inputs)
+    for index in (1, 2):
+        if (weights := inputs[index]).is_constant:
+            scales = _channel_scales(node, weights.value, np.zeros(1), rule)
+            steps = _nearest(weights.value / scales[:, np.newaxis]).astype(np.int8)
+            inputs[index] = Tensor.constant(weights.name, steps, Quantization(tuple(scales.tolist())))
+    return replace(node, inputs=tuple(inputs))
+
+
 def _channel_scales(node: Node, weights: Array, bias: Array, rule: WeightScale) -> Array:
     x = node.inputs[0]
     scales = np.maximum(np.abs(weights).max(axis=-1) / WEIGHT_LIMIT, _LEAST_SCALE)

@@ -9,7 +9,7 @@ from mcugen import frontend
 from mcugen.backend.library import Goal, Options
 from mcugen.errors import InputError
 from mcugen.graph import Graph, storage
-from mcugen.project import model_folder, tuning_records
+from mcugen.project import tuning_records
 from mcugen.project.model import CompiledModel, Model
 from mcugen.project.model_folder import StoredModel
 from mcugen.project.model_name import checked_name, default_name
@@ -21,12 +21,12 @@ from mcugen.quantize.running import some
 from mcugen.quantize.synthetic import synthetic_samples
 from mcugen.samples import Samples
 from mcugen.targets.cpus import Cpu
+from mcugen.workflows.import_check import check_model
 from mcugen.workflows.model_data import as_stored, import_options, read_for
 from mcugen.workflows.model_interface import interface_changes, with_channels_last, with_unique_layer_names
 
 __all__ = [
     "ModelOptions",
-    "compile_to_folder",
     "default_name",
     "generate",
     "interface_changes",
@@ -38,15 +38,6 @@ __all__ = [
 _MOST_VECTORS = 16
 _LEAST_VECTORS = 4
 _VECTOR_BYTES = 256 << 10
-
-
-def compile_to_folder(
-    path: Path, options: ModelOptions, cpu: Cpu, folder: Path, progress: Progress = SILENT
-) -> CompiledModel:
-    model_folder.check_writable(folder)
-    compiled = generate(prepare(path, options, progress), cpu)
-    model_folder.write(compiled, folder)
-    return compiled
 
 
 def prepare(path: Path, options: ModelOptions, progress: Progress = SILENT) -> Model:
@@ -82,8 +73,8 @@ def prepare_in_detail(
 ) -> tuple[Model, Quantized]:
     name = default_name(path) if options.name is None else checked_name(options.name)
     variants = _tuned_variants(options)
-    graph = frontend.load(path, import_options(options))
-    graph, moved = with_channels_last(graph) if options.io_layout == "nhwc" else (graph, ())
+    imported = frontend.load(path, import_options(options))
+    graph, moved = with_channels_last(imported) if options.io_layout == "nhwc" else (imported, ())
     graph = with_unique_layer_names(graph)
 
     samples = None
@@ -95,6 +86,7 @@ def prepare_in_detail(
             f"{name} must be quantized again, and its calibration samples are not stored with it.",
             "Give them again with --calibration FILE.",
         )
+    warnings = check_model(path, import_options(options), imported)
     quantized = quantize(graph, options, samples, progress)
     sources = _source_files(path)
     model = Model(
@@ -105,7 +97,7 @@ def prepare_in_detail(
         next(iter(sources)),
         sources,
         _vectors(graph, samples or quantized.samples),
-        quantized.summary,
+        replace(quantized.summary, warnings=(*warnings, *quantized.summary.warnings)),
         moved,
         variants,
     )
@@ -120,9 +112,8 @@ def _source_files(path: Path) -> dict[str, bytes]:
     """The model first. Its own name is ours to choose, so it gets one that no build takes for a source file."""
     _, *external = frontend.model_files(path)
     name = path.name if path.suffix.lower() in (".onnx", ".tflite") else f"{path.name}.model"
-    folder = path.parent.resolve()
     return {name: path.read_bytes()} | {
-        file.resolve().relative_to(folder).as_posix(): file.read_bytes() for file in external
+        file.relative_to(path.parent).as_posix(): file.read_bytes() for file in external
     }
 
 
