@@ -1,0 +1,106 @@
+import subprocess
+import sys
+
+import pytest
+
+from mcugen.errors import InputError
+from mcugen.targets.board import Platform, Shown
+from mcugen.targets.boards import all_boards, find_board, twin_of
+from tests.support.command_line import mcugen
+
+VERSION_1 = """\
+format = 1
+cpu = "cortex-m4"
+clock_mhz = 64
+flash_kib = 512
+ram_kib = 64
+
+[zephyr]
+target = "widget/nrf52832"
+modules = ["hal_nordic"]
+
+[serial]
+usb_ids = ["1366:1015"]
+"""
+
+
+@pytest.mark.parametrize("board", [board for board in all_boards() if board.is_hardware], ids=lambda board: board.name)
+def test_a_twin_has_the_boards_instructions_and_no_more_memory(board):
+    twin = twin_of(board)
+    assert twin.emulator and twin.cpu == board.cpu
+    assert twin.flash_bytes <= board.flash_bytes and twin.ram_bytes <= board.ram_bytes
+    assert find_board(board.twin).cpu == board.cpu or board.cpu.name == "cortex-m0plus"
+    assert board.shown in (Shown.BUILDS, Shown.NEITHER)
+
+
+@pytest.mark.parametrize(
+    ("name", "board"),
+    [
+        ("nrf5340dk/nrf5340/cpuapp", "nrf5340dk"),
+        ("nrf5340dk_nrf5340_cpuapp", "nrf5340dk"),
+        ("nRF5340DK", "nrf5340dk"),
+        ("mps2_an521", "mps2-an521"),
+        ("mps3/an547", "mps3-an547"),
+    ],
+)
+def test_other_names(name, board):
+    assert find_board(name).name == board
+
+
+def test_zephyr_targets_follow_the_version_and_the_users_choice():
+    an547 = find_board("mps3-an547").zephyr
+    assert (an547.target_in((3, 7)), an547.target_in((4, 0))) == ("mps3/an547", "mps3/corstone300/an547")
+    non_secure = find_board("nrf5340dk/nrf5340/cpuapp/ns")
+    assert non_secure.zephyr.target_in((4, 1)) == find_board(non_secure.name).zephyr.target == non_secure.name
+
+
+def test_an_unknown_board_suggests_the_nearest():
+    with pytest.raises(InputError, match="Did you mean nrf5340dk"):
+        find_board("nrf5430dk")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_board_file_of_version_1(tmp_path, encoding):
+    (tmp_path / "widget.toml").write_text(VERSION_1, encoding, newline="\r\n")
+    board = find_board("widget.toml", tmp_path)
+    assert (board.name, board.ram_bytes, board.serial.usb_ids) == ("widget", 65536, ((0x1366, 0x1015),))
+    assert board.platforms == (Platform.ZEPHYR,)
+    assert (twin_of(board).name, twin_of(board).ram_bytes) == ("mps2-an386", 65536)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("ram_kib = 64", 'ram_kib = "64K"', "`ram_kib` must be a whole number"),
+        ("ram_kib = 64", "ram_kib = 0", "`ram_kib` is out of range"),
+        ("ram_kib = 64", "", "`ram_kib` is missing"),
+        ("ram_kib", "ram_kb", "`ram_kb` is not a known field. Did you mean ram_kib"),
+        ("cortex-m4", "cortex_m4", "`cpu` is 'cortex_m4'.*Did you mean cortex-m4"),
+        ("clock_mhz = 64", "clock_mhz = nan", "`clock_mhz` is out of range"),
+        ("1366:1015", "0x1366", "`serial.usb_ids` has '0x1366'"),
+        ("widget/nrf52832", "x) message(", "`zephyr.target` has"),
+        ('["hal_nordic"]', '"hal_nordic"', "`zephyr.modules` must be a list"),
+        ("[serial]", '[standalone]\nport = "uart.c"\n[serial]', "`standalone.port` names .* does not exist"),
+        ("[serial]", '[standalone]\nport = "../uart.c"\n[serial]', "`standalone.port` must be a plain relative"),
+        ("[zephyr]", "[zephyr", "not valid TOML.*line 7"),
+        ("format = 1", "format = 2", "format 2.*Upgrade"),
+    ],
+)
+def test_mistakes_are_named_by_field(tmp_path, old, new, expected):
+    (tmp_path / "widget.toml").write_text(VERSION_1.replace(old, new))
+    with pytest.raises(InputError, match=expected):
+        find_board("widget.toml", tmp_path)
+
+
+def test_the_list_says_what_has_been_shown():
+    shown = {board["name"]: board["shown"] for board in mcugen("boards", "--json").json["boards"]}
+    assert (shown["mps2-an386"], shown["nrf5340dk"], shown["esp32c3_devkitm"]) == ("emulated", "builds", "neither")
+    assert "Nothing has run on real hardware" in mcugen("boards").stdout
+
+
+@pytest.mark.parametrize("word", ["--help", "boards"])
+def test_quick_commands_import_no_compiler(word):
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "mcugen", word], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "click" in imported
+    assert not imported & {"tvm", "onnx", "numpy"}
