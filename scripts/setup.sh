@@ -49,6 +49,14 @@ need_tools() {
 need_test_tools() {
     need git git
     need clang clang
+    need lld wasm-ld
+    need llvm llvm-ar
+    [ -f /usr/lib/wasm32-wasi/libc.a ] || missing="$missing wasi-libc"
+    need nodejs node
+    need node-typescript tsc
+    need gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
+    [ -f /usr/aarch64-linux-gnu/lib/libc.a ] || missing="$missing libc6-dev-arm64-cross"
+    need qemu-user qemu-aarch64
     need chromium chromium
     need gcc-riscv64-unknown-elf riscv64-unknown-elf-gcc
     [ -d /usr/lib/picolibc/riscv64-unknown-elf ] || missing="$missing picolibc-riscv64-unknown-elf"

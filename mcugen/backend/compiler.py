@@ -26,7 +26,9 @@ _CHANNEL_MULTIPLES = {Isa.DSP: 2, Isa.HELIUM: 4}
 
 def compile_graph(graph: Graph, name: str, model_id: str, cpu: Cpu, options: Options = _DEFAULTS) -> Library:
     """`name` must be a C identifier in lower case. The same arguments always give the same text."""
-    program = share_storage(remove_constant_channels(graph, _CHANNEL_MULTIPLES.get(cpu.isa, 1)))
+    if options.graph_passes:
+        graph = remove_constant_channels(graph, _CHANNEL_MULTIPLES.get(cpu.isa, 1))
+    program = share_storage(graph)
     sites = [Site(name, f"layer{index}_{_kind(node)}", cpu, options) for index, node in enumerate(program.nodes)]
     kernels = [_generate(node, site) for node, site in zip(program.nodes, sites, strict=True)]
     plan = plan_memory(program, kernels, options.goal)
@@ -117,6 +119,7 @@ def _layers(plan: Plan, kernels: Sequence[Kernel]) -> tuple[Layer, ...]:
             live_bytes=step.live_bytes,
             calls=step.bands.turns if step.bands else 1,
             output_offsets=tuple(map(plan.offset, kernel.node.outputs)) if index == step.last else (),
+            stages=kernel.stages,
         )
         for step in plan.steps
         for index, kernel in enumerate(kernels[step.first : step.last + 1], step.first)

@@ -54,6 +54,7 @@ class Kernel:
     key: str
     variant: str
     variants: tuple[str, ...]
+    stages: Mapping[str, Callable[[], str]]
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class KernelBuilder(FunctionBuilder):
         self.node = node
         self.cpu = site.cpu
         self.goal: Goal = site.options.goal
+        self.stages: dict[str, Callable[[], str]] = {}
         self._site = site
         self._key = _layer_key(node, site.cpu)
         self._constants: list[Constant] = []
@@ -153,7 +155,8 @@ class KernelBuilder(FunctionBuilder):
         return self._rows if self._site.partial is not None else (0, self.node.output.shape[1])
 
     def build(self) -> Kernel:
-        body = print_body(self.finish())
+        function = self.finish()
+        body = print_body(function)
         signature = self._signature | ({"scratch": "uint8_t *scratch"} if self._scratch_bytes else {})
         unread = "".join(f"  (void){name};\n" for name in signature if not re.search(rf"\b{name}\b", body))
         constants = tuple(constant for constant in self._constants if re.search(rf"\b{constant.name}\b", body))
@@ -172,6 +175,7 @@ class KernelBuilder(FunctionBuilder):
             key=self._key,
             variant=self._variant,
             variants=self._variants,
+            stages=self.stages | {"tir": function.script},
         )
 
     @property

@@ -1,6 +1,6 @@
 """What the backend is asked for, and what it gives."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -20,6 +20,7 @@ class Options:
     goal: Goal = Goal.SPEED
     tuned_variants: Mapping[str, str] = field(default_factory=dict)
     """The kernel variant to use for each `Layer.key`. Unknown keys and variants are passed over."""
+    graph_passes: bool = True
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Layer:
     """How often one run calls it: more than once where it runs a few rows at a time."""
     output_offsets: tuple[int, ...]
     """Where its outputs lie in the arena after its last call; empty if they are never there whole."""
+    stages: Mapping[str, Callable[[], str]] = field(repr=False, compare=False)
+    """What prints its `tir`, and its `relax` if it went through Relax."""
 
 
 @dataclass(frozen=True)

@@ -6,31 +6,83 @@ from typing import Any
 import click
 from rich.console import Group
 
+from mcugen.binaries.archive import names_an_archive
+from mcugen.cli.build_options import build_options
 from mcugen.cli.limit_options import memory_limits
 from mcugen.cli.model_options import model_options
-from mcugen.cli.output import finish, json_option, warn
+from mcugen.cli.output import finish, json_option, progress, warn
 from mcugen.cli.progress import progress_bars
 from mcugen.project.model_options import ModelOptions
 from mcugen.report.compile import model_json, model_text
-from mcugen.targets.boards import find_target
-from mcugen.workflows.compile_folder import compile_to_folder
+from mcugen.targets.target import read_target
+from mcugen.workflows.dumps import STAGES
 from mcugen.workflows.fit import MemoryLimits, goal_notes
+from mcugen.workflows.package import Package, Recipe, compile_to
+
+
+def _stages(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[str]:
+    words = [word.strip() for text in texts for word in text.split(",")]
+    return [click.Choice(STAGES).convert(word, option, context) for word in dict.fromkeys(words)]
 
 
 @click.command("compile")
 @click.argument("model", type=click.Path(path_type=Path))
-@click.option("--target", required=True, metavar="T", help="A board, or a CPU such as cortex-m4, host or portable.")
-@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), metavar="OUT", help="The folder.")
+@click.option(
+    "--target",
+    required=True,
+    metavar="T",
+    help="A board; a CPU such as cortex-m4, host, portable, wasm32 or aarch64-linux; JSON; or a .json file.",
+)
+@click.option(
+    "-o", "--output", required=True, type=click.Path(path_type=Path), metavar="OUT", help="A folder, or NAME.tar."
+)
+@build_options
+@click.option(
+    "--dump-code",
+    "stages",
+    multiple=True,
+    callback=_stages,
+    metavar="STAGES",
+    help=f"Also write the code at these stages beside OUT: {','.join(STAGES)}.",
+)
+@click.option("-v", "--verbose", is_flag=True, help="Show each step, each layer's kernel and the compiler's commands.")
 @model_options
 @memory_limits
 @json_option
-def command(model: Path, target: str, output: Path, given: dict[str, Any], limits: MemoryLimits, as_json: bool) -> None:
-    """Compile MODEL to a folder of C with a CMake target, for an application that exists already."""
-    found = find_target(target)
-    with progress_bars() as progress:
-        compiled = compile_to_folder(model, ModelOptions(**given), found, output, limits, progress)
+def command(
+    model: Path,
+    target: str,
+    output: Path,
+    cross_compiler: str | None,
+    float_abi: str | None,
+    opt_level: int | None,
+    stages: list[str],
+    verbose: bool,
+    given: dict[str, Any],
+    limits: MemoryLimits,
+    as_json: bool,
+) -> None:
+    """Compile MODEL to a folder of C with a CMake target, for an application that exists already.
+
+    An OUT that ends in .tar is an archive of that folder, with the built library.
+    """
+    recipe = Recipe(ModelOptions(**given), read_target(target, cross_compiler, float_abi), opt_level, limits)
+    with progress_bars() as bars:
+        package = compile_to(model, recipe, output, stages, progress if verbose else lambda _: None, bars)
+    compiled = package.compiled
     for warning in (*compiled.model.summary.warnings, *goal_notes([compiled])):
         warn(warning)
-    name = compiled.model.name
-    text = Group(model_text(compiled), f"\nWrote {output}: include {name}.h, and link the CMake target mcugen::{name}.")
-    finish(text, {"folder": str(output), **model_json(compiled)}, as_json=as_json)
+    text = Group(model_text(compiled), _next_step(package, output), *(f"Wrote {path}." for path in package.dumps))
+    fields = {
+        "archive" if names_an_archive(output) else "folder": str(output),
+        "library": package.library_file,
+        "dumps": list(map(str, package.dumps)),
+    }
+    finish(text, {**fields, **model_json(compiled)}, as_json=as_json)
+
+
+def _next_step(package: Package, output: Path) -> str:
+    name = package.compiled.model.name
+    if package.compiled.cpu.name == "wasm32":
+        return f"\nWrote {output}: import {name}.mjs, or serve its files and open example/index.html."
+    return f"\nWrote {output}: include {name}.h, and link {package.library_file or f'the CMake target mcugen::{name}'}."

@@ -12,6 +12,7 @@ import click
 from click.core import ParameterSource
 
 from mcugen.backend.library import Goal
+from mcugen.frontend.options import Format
 from mcugen.project.model_options import IoLayout, ModelOptions
 from mcugen.quantize.options import Io, Method, Mode, Range, WeightScale
 from mcugen.samples.samples import Resize, SampleOptions
@@ -107,6 +108,7 @@ _SAMPLE_OPTIONS = [
 
 _MODEL_OPTIONS = [
     click.option("--name", metavar="NAME", help="The prefix of the C API. Default: from the file's name."),
+    click.option("--model-format", type=_choice(Format), help="Default: from the file's contents."),
     click.option("--calibration", type=_PATH, metavar="FILE", help="Real inputs, a few hundred, to quantize with."),
     click.option(
         "--quantize",
@@ -175,7 +177,7 @@ def _collecting(command: Command, options: list[Any], record: Any, deliver: Comm
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> Any:
         context = click.get_current_context()
-        values = {field.name: arguments.pop(field.name) for field in fields(record)}
+        values = {field.name: arguments.pop(field.name) for field in fields(record) if field.name in arguments}
         typed = {key for key in values if context.get_parameter_source(key) is ParameterSource.COMMANDLINE}
         return command(**arguments, **deliver({key: value for key, value in values.items() if key in typed}))
 

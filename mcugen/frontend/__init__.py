@@ -20,7 +20,7 @@ def load(path: Path, options: ImportOptions = _DEFAULTS) -> Graph:
     graph = _read(path, options)
     if options.states:
         graph = with_states(graph, find_feedback(graph, options.states))
-    return simplify(graph)
+    return simplify(graph) if options.graph_passes else graph
 
 
 def source_runtime(path: Path, options: ImportOptions = _DEFAULTS) -> SourceRuntime:
@@ -49,9 +49,9 @@ def check_import(path: Path, options: ImportOptions, graph: Graph, samples: Sequ
     return onnx.check_import(path, options, graph, samples)
 
 
-def model_files(path: Path) -> list[Path]:
+def model_files(path: Path, options: ImportOptions = _DEFAULTS) -> list[Path]:
     """The model, then its external weight files, which lie in its folder or below."""
-    if recognise(path) != "onnx":
+    if recognise(path, options.format) != "onnx":
         return [path]
     from mcugen.frontend import onnx
 

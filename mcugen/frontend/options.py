@@ -18,6 +18,7 @@ class ImportOptions:
     """(input name, output name): the output of one run is the input of the next."""
     format: Format | None = None
     """Recognised from the file's contents when None."""
+    graph_passes: bool = True
 
     def shapes_by_input(self, names: Sequence[str]) -> dict[str, Shape]:
         named = {name: shape for name, shape in self.input_shapes if name is not None}

@@ -36,3 +36,5 @@ class CompiledModel:
     cpu: Cpu
     goal: Goal
     library: Library
+    products: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """The built library, then the files that go with it, by their paths in the model folder."""

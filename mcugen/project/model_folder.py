@@ -68,6 +68,7 @@ def files(compiled: CompiledModel) -> dict[str, bytes]:
     graph = storage.dump(model.graph)
     contents = {
         **{name: text.encode() for name, text in library.files.items()},
+        **compiled.products,
         "CMakeLists.txt": build_script.encode(),
         **zephyr_module.files(model.name, library),
         ".gitattributes": b"# The manifest holds these files' hashes: Git must keep their line ends.\n* -text\n",
@@ -119,13 +120,17 @@ def check_writable(folder: Path) -> None:
 
 
 def write(compiled: CompiledModel, folder: Path) -> None:
+    write_files(files(compiled), folder)
+
+
+def write_files(contents: Mapping[str, bytes], folder: Path) -> None:
     """The folder appears whole or not at all."""
     check_writable(folder)
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".mcugen-", dir=folder.parent) as scratch:
         new, old = Path(scratch, "new"), Path(scratch, "old")
-        for name, data in files(compiled).items():
+        for name, data in contents.items():
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             (new / name).write_bytes(data)
         if folder == Path.cwd():

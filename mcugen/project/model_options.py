@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from mcugen.backend.library import Goal
+from mcugen.frontend.options import Format
 from mcugen.graph import Shape
 from mcugen.quantize.options import QuantizeOptions
 from mcugen.samples import SampleOptions
@@ -20,6 +21,7 @@ class ModelOptions(QuantizeOptions, SampleOptions):
     calibration: Path | None = None
     input_shapes: tuple[tuple[str | None, Shape], ...] = ()
     states: tuple[tuple[str, str], ...] = ()
+    model_format: Format | None = None
     io_layout: IoLayout = "model"
     optimize: Goal | None = None
     """None favours speed, and lets a project try the other goals if that does not fit."""

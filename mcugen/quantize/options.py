@@ -24,6 +24,8 @@ class QuantizeOptions:
     keep_float: tuple[str, ...] = ()
     min_sqnr: float | None = None
     max_accuracy_drop: float | None = None
+    graph_passes: bool = True
+    """`compile -O 0` turns them off."""
 
     @property
     def has_goal(self) -> bool:

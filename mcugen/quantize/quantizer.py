@@ -65,7 +65,8 @@ def quantize(graph: Graph, options: QuantizeOptions, samples: Samples | None, pr
         conversion = calibrated.convert(first_plan)
         summary = _measured(summary, conversion, used, progress) if used else summary
     summary = advice.completed(summary, conversion, _lacking_kernels(prepared, first_plan, options), options, samples)
-    return Quantized(simplify(conversion.graph), summary, conversion, used)
+    result = simplify(conversion.graph) if options.graph_passes else conversion.graph
+    return Quantized(result, summary, conversion, used)
 
 
 def _calibrate(

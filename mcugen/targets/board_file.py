@@ -25,7 +25,8 @@ def read_board(path: Path) -> Board:
         *("format", "title", "aliases", "cpu", "clock_mhz", "flash_kib", "ram_kib", "twin", "shown"),
         *("zephyr", "standalone", "emulator", "serial"),
     )
-    cpu = CPUS[table.choice("cpu", [name for name in CPUS if name != "portable"])]
+    choices = [name for name, each in CPUS.items() if name != "portable" and not each.is_cross_hosted]
+    cpu = CPUS[table.choice("cpu", choices)]
     is_host = cpu.name == "host"
     if "zephyr" not in table and "standalone" not in table:
         raise table.mistake("zephyr", "is missing, and so is `standalone`", "A board needs one of the two tables. ")

@@ -49,7 +49,8 @@ def generate(model: Model, cpu: Cpu, goal: Goal | None = None) -> CompiledModel:
     from mcugen.backend.compiler import compile_graph  # TVM takes seconds to import.
 
     goal = goal or model.options.optimize or Goal.SPEED
-    library = compile_graph(model.graph, model.name, model.model_id, cpu, Options(goal, model.tuned_variants))
+    options = Options(goal, model.tuned_variants, model.options.graph_passes)
+    library = compile_graph(model.graph, model.name, model.model_id, cpu, options)
     return CompiledModel(model, cpu, goal, library)
 
 
@@ -58,7 +59,7 @@ def refresh(stored: StoredModel, path: Path | None, given: Mapping[str, Any], pr
     old = stored.model
     options = replace(old.options, **given)
     variants = {**old.tuned_variants, **_tuned_variants(options)}
-    is_same_file = path is None or sorted(_source_files(path).values()) == sorted(old.source_files.values())
+    is_same_file = path is None or sorted(_source_files(path, options).values()) == sorted(old.source_files.values())
     if is_same_file and options.calibration is None and options.gives_same_graph(old.options):
         return replace(old, name=checked_name(options.name or old.name), options=options, tuned_variants=variants)
     # A range or a global scale that is given now is the user's choice to do without samples.
@@ -88,7 +89,7 @@ def prepare_in_detail(
         )
     warnings = check_model(path, import_options(options), imported)
     quantized = quantize(graph, options, samples, progress)
-    sources = _source_files(path)
+    sources = _source_files(path, options)
     model = Model(
         name,
         replace(options, name=name),
@@ -108,9 +109,9 @@ def _tuned_variants(options: ModelOptions) -> dict[str, str]:
     return tuning_records.read(options.tuning_records) if options.tuning_records else {}
 
 
-def _source_files(path: Path) -> dict[str, bytes]:
+def _source_files(path: Path, options: ModelOptions) -> dict[str, bytes]:
     """The model first. Its own name is ours to choose, so it gets one that no build takes for a source file."""
-    _, *external = frontend.model_files(path)
+    _, *external = frontend.model_files(path, import_options(options))
     name = path.name if path.suffix.lower() in (".onnx", ".tflite") else f"{path.name}.model"
     return {name: path.read_bytes()} | {
         file.relative_to(path.parent).as_posix(): file.read_bytes() for file in external

@@ -20,7 +20,7 @@ from mcugen.samples import InputSpec, SampleOptions, Samples
 
 
 def import_options(options: ModelOptions) -> frontend.ImportOptions:
-    return frontend.ImportOptions(input_shapes=options.input_shapes, states=options.states)
+    return frontend.ImportOptions(options.input_shapes, options.states, options.model_format, options.graph_passes)
 
 
 def in_source_terms(model: Model, tensors: Sequence[Tensor]) -> list[Tensor]:

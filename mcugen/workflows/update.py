@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mcugen.binaries.bundle import LIBRARY_MANIFEST
 from mcugen.errors import InputError
 from mcugen.project import application, model_folder, runtime, settings, transaction
 from mcugen.project.model import CompiledModel, Model
@@ -71,6 +72,9 @@ def _plan_model_folder(project: Project, changes: Changes, limits: MemoryLimits,
         message = f"{project.folder} is a model folder: --add-model and --platform are for projects."
         raise InputError("usage", message, "`mcugen compile` makes another model folder.")
     (stored,) = project.models
+    if LIBRARY_MANIFEST in stored.file_hashes:
+        message = f"{project.folder} has a built library, which `update` does not build again."
+        raise InputError("has-library", message, "Run `mcugen compile` with this folder as -o.")
     target = find_target(changes.board) if changes.board else stored.cpu
     (model,) = _refreshed_models(project, changes, progress)
     compiled = generate_within(model, target if isinstance(target, Cpu) else target.cpu, limits)

@@ -24,7 +24,9 @@ _LIBM = {f"tirx.{name}": f"{name}f" for name in ("acos", "asin", "atan", "cosh",
 
 def lower(b: KernelBuilder, model: onnx.ModelProto) -> None:
     try:
-        _Splicer(b, _imported(model)).splice()
+        module = _imported(model)
+        b.stages["relax"] = module.script
+        _Splicer(b, module).splice()
     except Exception as error:  # TVM raises many kinds.
         operators = ", ".join(dict.fromkeys(node.op_type for node in model.graph.node))
         reason = (str(error).strip() or type(error).__name__).splitlines()[-1][:200]

@@ -1,0 +1,64 @@
+"""Keeps the archives that the Python API builds, by a hash of all that went into them."""
+
+import contextlib
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from importlib.metadata import version
+from pathlib import Path
+
+import platformdirs
+
+from mcugen import resources
+from mcugen.binaries import archive
+from mcugen.errors import InputError
+
+_MOST_BYTES = 1 << 30
+_LIBRARIES = ("apache-tvm", "numpy", "onnx", "onnxruntime", "pillow")
+
+
+def cached(ingredients: Iterable[Path | str], build: Callable[[], dict[str, bytes]]) -> dict[str, bytes]:
+    """A path among the `ingredients` stands for what it holds. A cache that fails only costs time."""
+    folder = Path(os.environ.get("MCUGEN_CACHE") or platformdirs.user_cache_dir("mcugen")) / "builds"
+    entry = folder / f"{_digest([_own_digest(), *ingredients])}.tar"
+    with contextlib.suppress(InputError, OSError):
+        files = archive.read(entry)
+        with contextlib.suppress(OSError):
+            entry.touch()
+        return files
+    files = build()
+    with contextlib.suppress(InputError, OSError):
+        entry.unlink(missing_ok=True)
+        archive.write(files, entry)
+        _drop_least_used(folder)
+    return files
+
+
+@functools.cache
+def _own_digest() -> str:
+    """mcugen's version number would miss the changes in a checkout."""
+    sources = sorted(Path(resources.__file__).parent.rglob("*.py"))
+    return _digest([*sources, resources.TEMPLATES, *map(version, _LIBRARIES)])
+
+
+def _digest(ingredients: Iterable[Path | str]) -> str:
+    whole = hashlib.sha256()
+    for item in ingredients:
+        if isinstance(item, str):
+            whole.update(hashlib.sha256(item.encode(errors="surrogateescape")).digest())
+        elif item.is_dir():
+            # The names count, since they label samples and order them.
+            whole.update(_digest(part for path in sorted(item.iterdir()) for part in (path.name, path)).encode())
+        elif item.is_file():
+            with item.open("rb") as file:
+                whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
+
+
+def _drop_least_used(folder: Path) -> None:
+    kept_bytes = 0
+    for entry in sorted(folder.glob(f"{'[0-9a-f]' * 64}.tar"), key=lambda path: path.stat().st_mtime, reverse=True):
+        kept_bytes += entry.stat().st_size
+        if kept_bytes > _MOST_BYTES:
+            entry.unlink()

@@ -1,0 +1,78 @@
+"""A model's shared library, loaded into this process, and an arena to run it in."""
+
+import ctypes
+import functools
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from mcugen.binaries.bundle import Bundle
+from mcugen.binaries.machines import Machine
+from mcugen.errors import InputError, ToolError
+from mcugen.graph import Array, Tensor
+
+_CACHE_LINE_BYTES = 64
+_REMEMBERED_LIBRARIES = 64
+
+
+class Instance:
+    """The library has no mutable globals, and ctypes lets go of the GIL: instances run side by side."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        check_runs_here(bundle)
+        self._name, graph = bundle.model.name, bundle.model.graph
+        self._library = _loaded(Path(bundle.library.file).name, bundle.library_bytes)
+        space = np.zeros(bundle.arena_bytes + _CACHE_LINE_BYTES, np.uint8)
+        start = -space.ctypes.data % _CACHE_LINE_BYTES
+        self._arena = space[start : start + bundle.arena_bytes]
+        self._address = ctypes.c_void_p(space.ctypes.data + start)
+        self._run, self._reset = self._function("run"), self._function("reset")
+        self.inputs = tuple(self._view(f"input_{index}", tensor) for index, tensor in enumerate(graph.inputs))
+        self.outputs = tuple(self._view(f"output_{index}", tensor) for index, tensor in enumerate(graph.outputs))
+        for view in self.outputs:
+            view.flags.writeable = False
+        self.reset()
+
+    def reset(self) -> None:
+        self._reset(self._address)
+
+    def run(self) -> None:
+        self._run(self._address)
+
+    def _function(self, name: str, result: type[ctypes.c_void_p] | None = None) -> "ctypes._FuncPointer":
+        return ctypes.CFUNCTYPE(result, ctypes.c_void_p)((f"{self._name}_{name}", self._library))
+
+    def _view(self, port: str, tensor: Tensor) -> Array:
+        offset = self._function(port, ctypes.c_void_p)(self._address) - self._address.value
+        return self._arena[offset : offset + tensor.nbytes].view(tensor.dtype.value).reshape(tensor.shape)
+
+
+def runs_here(bundle: Bundle) -> bool:
+    return bundle.library.kind == "shared" and bundle.library.machine == Machine.here()
+
+
+def check_runs_here(bundle: Bundle) -> None:
+    if runs_here(bundle):
+        return
+    elsewhere = {
+        "shared": "`mcugen run --rpc` runs it on such a machine",
+        "static": "`mcugen run --emulate` runs an archive's sources on QEMU",
+    }.get(bundle.library.kind, "Node and browsers run it")
+    message = (
+        f"{bundle.origin} was built for {bundle.cpu.name} ({bundle.library.machine}), "
+        f"and this machine is {Machine.here()}."
+    )
+    raise InputError("other-machine", message, f"Compile it here with --target host; {elsewhere}.")
+
+
+@functools.lru_cache(_REMEMBERED_LIBRARIES)
+def _loaded(name: str, content: bytes) -> ctypes.CDLL:
+    """From a new path each time: the loader would answer a path that it knows with the library that was there."""
+    with tempfile.TemporaryDirectory(prefix="mcugen-", ignore_cleanup_errors=True) as folder:
+        Path(folder, name).write_bytes(content)
+        try:
+            return ctypes.CDLL(str(Path(folder, name)))
+        except OSError as error:
+            hint = "Compile the model on this machine. If programs may not run from the temporary folder, set TMPDIR."
+            raise ToolError("cannot-load", f"This machine cannot load {name}: {error}.", hint) from None
