@@ -54,8 +54,6 @@ def sum_scaling(node: Node) -> SumScaling:
     common = 2 * max(a.scale, b.scale)
     unit = (common / 2**headroom) ** (2 if is_squared else 1)
     factors = [a.scale / common, b.scale / common, unit / node.output.scale]
-    if node.operator.function == "sub":  # TFLite Micro divides in float32 here, and in float64 for add.
-        factors = [float(np.float32(factor)) for factor in factors]
     return SumScaling(headroom, *map(to_multiplier, factors))
 
 
@@ -65,8 +63,8 @@ def product_multiplier(node: Node) -> Multiplier:
 
 
 def quotient_multiplier(node: Node) -> Multiplier:
-    a, b, result = (np.float32(tensor.scale) for tensor in (*node.inputs, node.output))
-    return to_multiplier(float(a / (b * result)))
+    a, b = node.inputs
+    return to_multiplier(a.scale / (b.scale * node.output.scale))
 
 
 def conversion_multiplier(node: Node) -> Multiplier:

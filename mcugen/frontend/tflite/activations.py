@@ -13,7 +13,7 @@ from mcugen.frontend.tflite.regions import region
 from mcugen.frontend.tflite.site import FLOAT, Site, Translator
 from mcugen.frontend.tflite.tensors import UnsupportedError
 from mcugen.graph import Array, DType, Tensor
-from mcugen.graph.fixed_point import Multiplier, logistic_scaling
+from mcugen.graph.fixed_point import Multiplier, logistic_scaling, to_multiplier
 from mcugen.graph.operators import Binary, Clamp, Clip, Logistic, Lookup, Rescale, Unary
 
 _FLOAT_OR_INT8 = (*FLOAT, DType.INT8)
@@ -29,8 +29,8 @@ def _tabulated(site: Site, x: Tensor, table: _Table) -> Tensor:
 def _two_slopes(site: Site, x: Tensor, below_zero: float) -> Tensor:
     """x where it is positive and x times `below_zero` elsewhere, in the result's quantization."""
     result = site.result_like(x)
-    upper = tables.float32_multiplier(x.scale, over=result.scale)
-    lower = tables.float32_multiplier(x.scale, abs(below_zero), over=result.scale)
+    upper = to_multiplier(x.scale / result.scale)
+    lower = to_multiplier(x.scale * abs(below_zero) / result.scale)
     site.check_multipliers(upper, lower)
 
     def side(source: Tensor, clamp: Clamp, multiplier: Multiplier) -> Tensor:

@@ -10,7 +10,6 @@ import tflite
 from mcugen.frontend.tflite.detection import custom_option
 from mcugen.frontend.tflite.layers import add_bias
 from mcugen.frontend.tflite.site import FLOAT, Site, Translator
-from mcugen.frontend.tflite.tables import float32_multiplier
 from mcugen.frontend.tflite.tensors import UnsupportedError
 from mcugen.frontend.tflite.weights import layer_bias, layer_weights, real_constant
 from mcugen.graph import DType, Quantization, Tensor
@@ -118,7 +117,7 @@ def _svdf(site: Site) -> Tensor:
     y = add_bias(site, site.reshape(sums, (batch, units)), 3)
     if x.quantization:  # TFLite Micro applies no activation here.
         result = site.result_like(x)
-        return site.rescale(y, float32_multiplier(history.scale, time_weights.scale, over=result.scale), result)
+        return site.rescale(y, history.scale * time_weights.scale / result.scale, result)
     if site.options["FusedActivationFunction"] == tflite.ActivationFunctionType.SIGN_BIT:
         raise UnsupportedError("its activation is the sign bit")
     is_tanh = site.options["FusedActivationFunction"] == tflite.ActivationFunctionType.TANH
@@ -129,8 +128,8 @@ def _integer_features(site: Site, x: Tensor, weights: Tensor, history: Tensor) -
     if site.stored(1).scales.size > 1 or (history.zero_point and history.dtype is DType.INT16):
         raise UnsupportedError("it needs one scale for its weights, and a zero point of 0 for an int16 state")
     sums = site.emit(MatMul(), [x, weights], (x.shape[0], weights.shape[0]), DType.INT32)
-    multiplier = float32_multiplier(x.scale, weights.scale, over=history.scale)
-    steps = site.rescale(sums, multiplier, replace(history, quantization=Quantization((history.scale,))))
+    factor = x.scale * weights.scale / history.scale
+    steps = site.rescale(sums, factor, replace(history, quantization=Quantization((history.scale,))))
     if not history.zero_point:
         return steps
     # TFLite Micro saturates first, and lets the sum with the zero point wrap.

@@ -184,8 +184,8 @@ class Site:
         self.require(x.dtype is result.dtype, f"mixes {x.dtype} and {result.dtype}")
         return x if x.quantization == result.quantization else self.node(Reshape(), [x], [result])[0]
 
-    def rescale(self, x: Tensor, factor: float | Multiplier, like: Tensor | DType) -> Tensor:
-        multiplier = factor if isinstance(factor, Multiplier) else to_multiplier(factor)
+    def rescale(self, x: Tensor, factor: float, like: Tensor | DType) -> Tensor:
+        multiplier = to_multiplier(factor)
         self.check_multipliers(multiplier)
         return self.emit(Rescale(*multiplier), [x], like=like)
 

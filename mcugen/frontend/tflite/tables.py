@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mcugen.graph import Array, Tensor
-from mcugen.graph.fixed_point import Multiplier, to_multiplier
+from mcugen.graph.fixed_point import to_multiplier
 from mcugen.reference.arithmetic import (
     INT32_MAX,
     exp_of_negative,
@@ -17,12 +17,6 @@ from mcugen.reference.arithmetic import (
     shift_right,
 )
 from mcugen.reference.units import round_half_away
-
-
-def float32_multiplier(*factors: float, over: float) -> Multiplier:
-    """For the kernels that work out their multiplier in float32."""
-    with np.errstate(over="ignore"):
-        return to_multiplier(min(float(math.prod(map(np.float32, factors)) / np.float32(over)), 2.0**31))
 
 
 def _steps(x: Tensor) -> Array:
@@ -61,10 +55,10 @@ def hard_swish(x: Tensor, result: Tensor) -> Array:
         return np.asarray(np.clip(values << count, -32768, 32767))
 
     fine = _steps(x) << 7
-    mantissa, exponent = float32_multiplier(x.scale / 128, over=3 / 32768)
+    mantissa, exponent = to_multiplier(min(x.scale / 128 / (3 / 32768), 2**30))
     ramp = times(doubled(fine, max(exponent - 1, 0)), mantissa)
     ramp = doubled(ramp, 1) if exponent > 0 else shift_right(ramp, -exponent)
-    mantissa, exponent = float32_multiplier(x.scale / 128, over=result.scale)
+    mantissa, exponent = to_multiplier(x.scale / 128 / result.scale)
     product = ((ramp + 2**15) >> 1) * times(fine, mantissa)
     return shift_right(np.sign(product) * (np.abs(product) >> 15), max(-exponent, 0))
 
@@ -78,6 +72,6 @@ def elu(x: Tensor, result: Tensor) -> Array:
 def reciprocal_square_root(x: Tensor, result: Tensor) -> Array:
     """TFLite Micro stops at a negative value; here it gives the greatest result, as zero does."""
     mantissa, exponent = inverse_square_root(_steps(x))
-    factor = to_multiplier(min(1 / (float(np.sqrt(np.float32(x.scale)) * np.float32(result.scale)) or 1), 2**20))
+    factor = to_multiplier(min(1 / (math.sqrt(x.scale) * result.scale), 2**20))
     values = rescale(rescale(1, mantissa, exponent + 20), factor.mantissa, factor.exponent - 20)
     return np.where(_steps(x) > 0, values, 255)
