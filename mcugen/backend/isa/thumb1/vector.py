@@ -1,0 +1,131 @@
+"""The micro-kernel for one pixel: a word of weights holds one tap of four channels, and is never taken apart.
+
+With weights made unsigned by adding 128, the word shifted right by k bytes is channel k's weight plus 256 times the
+word shifted by one more. The sums keep that relation, so each channel's is its own less 256 times the next.
+"""
+
+from mcugen.backend.assembly import Feature, Listing, MicroKernel, at
+from mcugen.backend.isa.thumb1 import rounding
+from mcugen.backend.isa.thumb1.idioms import (
+    HIGH_REGISTERS,
+    SAVED_WORDS,
+    add_constant,
+    branch_back,
+    frame,
+    local,
+    loop,
+    start_loop,
+)
+from mcugen.backend.isa.thumb1.rounding import BIAS, RECORD, RESULT, Rounding
+from mcugen.backend.isa.thumb1.scales import Scaling
+
+LANES = 8
+WEIGHT_OFFSET_BITS = 7
+
+_X, _STREAM, _VALUE, _PRODUCT = "r0", "r1", "r2", "r3"
+_WORDS = ("r4", "r5")
+_SUMS = (*HIGH_REGISTERS, "r6", "r7")
+_X_START, _X_END, _Y, _Y_END, _EXCESS, _TOTALS = range(1, 7)
+_LOCAL_WORDS = _TOTALS + LANES
+
+
+def vector_kernel(depth: int, channels: int, blocks: int, most_taps: int, scaling: Scaling) -> MicroKernel:
+    """Each block's part of the stream is its weights, tap by tap in whole words, then each channel's record."""
+    asm = Listing()
+    rounder = Rounding(asm, scaling)
+    with frame(asm, _LOCAL_WORDS):
+        asm("str", "r2", local(_Y))
+        add_constant(asm, "r2", channels * blocks, "r3")
+        asm("str", "r2", local(_Y_END))
+        _add_up_inputs(asm, depth)
+        with loop(asm, blocks > 1):
+            _reduce(asm, depth, channels, min(most_taps, depth))
+            _store(asm, channels, rounder, scaling.record_bytes)
+    rounder.write_routine()
+    return MicroKernel(
+        stem=f"matmul_1x{channels}_thumb1",
+        summary=f"One pixel by {blocks} x {channels} channels, from a patch of {depth} int8.",
+        parameters="const void *patch, const void *stream, int8_t *y",
+        lines=tuple(asm.lines),
+        stack_bytes=4 * (SAVED_WORDS + _LOCAL_WORDS + rounding.STACK_WORDS),
+        feature=Feature.THUMB,
+    )
+
+
+def _add_up_inputs(asm: Listing, depth: int) -> None:
+    asm.comment("What the weights' offset adds to every sum.")
+    asm("str", _X, local(_X_START))
+    add_constant(asm, _X, depth, "r3")
+    asm("str", _X, local(_X_END))
+    asm("ldr", "r3", local(_X_START))
+    asm("subs", "r3", "r3", _X)
+    asm("movs", "r4", 0)
+    with loop(asm):
+        asm("ldrsb", _VALUE, f"[{_X}, r3]")
+        asm("adds", "r4", "r4", _VALUE)
+        asm("adds", "r3", 1)
+    asm("lsls", "r4", "r4", WEIGHT_OFFSET_BITS)
+    asm("str", "r4", local(_EXCESS))
+
+
+def _reduce(asm: Listing, depth: int, channels: int, body: int) -> None:
+    """The first turn enters the loop part of the way through, where the depth is no multiple of its length."""
+    entry, skipped = asm.new_label(), -depth % body
+    asm("ldr", _X, local(_X_START))
+    asm("movs", _VALUE, 0)
+    for total in _SUMS[:channels]:
+        asm("mov", total, _VALUE)
+    if skipped:
+        asm("subs", _X, skipped)
+        asm("b", f"{entry}f")
+    top = start_loop(asm)
+    for tap in range(body):
+        if tap == skipped > 0:
+            asm.place(entry)
+        _tap(asm, tap, channels)
+    if depth > body:
+        asm("adds", _X, body)
+        asm("ldr", _VALUE, local(_X_END))
+        asm("cmp", _X, _VALUE)
+        branch_back(asm, "ne", top)
+
+
+def _tap(asm: Listing, tap: int, channels: int) -> None:
+    asm("movs", _VALUE, tap)
+    asm("ldrsb", _VALUE, f"[{_X}, {_VALUE}]")
+    asm("ldm", f"{_STREAM}!", _WORDS[: -(-channels // 4)])
+    for lane in reversed(range(channels)):
+        word, byte = _WORDS[lane // 4], lane % 4
+        product = _PRODUCT if byte else word
+        if byte:
+            asm("lsrs", product, word, 8 * byte)
+        asm("muls", product, _VALUE, product)
+        asm("add", _SUMS[lane], product)
+
+
+def _store(asm: Listing, channels: int, rounder: Rounding, record_bytes: int) -> None:
+    for lane in range(channels):
+        asm("mov", "r2", _SUMS[lane])
+        if lane % 4 < 3 and lane + 1 < channels:
+            asm("mov", "r3", _SUMS[lane + 1])
+            asm("lsls", "r3", "r3", 8)
+            asm("subs", "r2", "r2", "r3")
+        asm("str", "r2", local(_TOTALS + lane))
+    excess, y, totals, left = "r4", "r5", "r6", "r7"
+    asm("ldr", excess, local(_EXCESS))
+    asm("ldr", y, local(_Y))
+    asm("add", totals, "sp", 4 * _TOTALS)
+    asm("movs", left, channels)
+    with loop(asm):
+        asm("str", _STREAM, local(RECORD))
+        asm("ldr", BIAS, at(_STREAM))
+        asm("adds", _STREAM, record_bytes)
+        asm("ldm", f"{totals}!", [RESULT])
+        asm("subs", RESULT, RESULT, excess)
+        rounder.exact(RESULT)
+        asm("strb", RESULT, at(y))
+        asm("adds", y, 1)
+        asm("subs", left, 1)
+    asm("str", y, local(_Y))
+    asm("ldr", left, local(_Y_END))
+    asm("cmp", y, left)
