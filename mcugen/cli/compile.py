@@ -17,7 +17,7 @@ from mcugen.report.compile import model_json, model_text
 from mcugen.targets.target import read_target
 from mcugen.workflows.dumps import STAGES
 from mcugen.workflows.fit import MemoryLimits, goal_notes
-from mcugen.workflows.package import Package, Recipe, compile_to
+from mcugen.workflows.package import Package, Recipe, compile_to, say_nothing
 
 
 def _stages(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[str]:
@@ -68,7 +68,7 @@ def command(
     """
     recipe = Recipe(ModelOptions(**given), read_target(target, cross_compiler, float_abi), opt_level, limits)
     with progress_bars() as bars:
-        package = compile_to(model, recipe, output, stages, progress if verbose else lambda _: None, bars)
+        package = compile_to(model, recipe, output, stages, progress if verbose else say_nothing, bars)
     compiled = package.compiled
     for warning in (*compiled.model.summary.warnings, *goal_notes([compiled])):
         warn(warning)

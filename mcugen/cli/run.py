@@ -8,10 +8,13 @@ from mcugen.cli.device_options import device_options, folder_argument, name_opti
 from mcugen.cli.model_options import sample_options
 from mcugen.cli.output import finish, json_option, progress, warn
 from mcugen.cli.progress import progress_bars
+from mcugen.cli.remote_options import remote_options
 from mcugen.report.device import run_json, run_text
+from mcugen.report.hosted import hosted_json, hosted_text
 from mcugen.samples import SampleOptions
 from mcugen.workflows.connect import DeviceOptions
-from mcugen.workflows.run import check_output_path, run_samples, save_outputs
+from mcugen.workflows.hosted import HostedRun, Remote, as_folder, means_the_library, run_library
+from mcugen.workflows.run import Run, check_output_path, run_samples, save_outputs
 
 _PATH = click.Path(path_type=Path)
 
@@ -22,6 +25,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--output", type=_PATH, metavar="OUT.npz", help="Save output_0, output_1, ... instead of printing them.")
 @name_option
 @device_options
+@remote_options
 @sample_options
 @json_option
 def command(
@@ -30,20 +34,31 @@ def command(
     output: Path | None,
     name: str | None,
     device: DeviceOptions,
+    remote: Remote | None,
     sample_options: SampleOptions,
     as_json: bool,
 ) -> None:
     """Run samples through the model in DIR, on the device.
 
+    DIR may also be an archive, whose library runs in this process or, with --rpc or --tracker, on a Linux board.
     On a real board, the test image replaces the application.
     """
     if output:
         check_output_path(output, inputs)
+    run: Run | HostedRun
     with progress_bars() as bars:
-        run = run_samples(folder, name, inputs, sample_options, device, progress, bars)
+        if means_the_library(folder, device, remote):
+            run = run_library(folder, name, inputs, sample_options, remote, bars)
+            text, fields = (
+                hosted_text(run, with_values=not output),
+                hosted_json(run, with_values=as_json and not output),
+            )
+        else:
+            with as_folder(folder) as sources:
+                run = run_samples(sources, name, inputs, sample_options, device, progress, bars)
+            text, fields = run_text(run, with_values=not output), run_json(run, with_values=as_json and not output)
     if output:
-        save_outputs(run, output)
+        save_outputs(run.outputs, output)
     for warning in run.warnings:
         warn(warning)
-    fields = run_json(run, with_values=as_json and not output) | {"file": output and str(output)}
-    finish(run_text(run, with_values=not output), fields, as_json=as_json)
+    finish(text, fields | {"file": output and str(output)}, as_json=as_json)

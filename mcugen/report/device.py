@@ -1,8 +1,12 @@
 """The device that a result was measured on, and a run's outputs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from rich.console import Group, RenderableType
 
+from mcugen.graph import Array
+from mcugen.project.model import Model
 from mcugen.report.compile import printable, shape_text
 from mcugen.workflows.connect import Venue
 from mcugen.workflows.measures import Device, Time
@@ -42,26 +46,34 @@ def time_json(time: Time) -> dict[str, object]:
 def run_text(run: Run, *, with_values: bool) -> RenderableType:
     time = run.time
     each = f"{time.instructions:,} instructions" if time.seconds is None else f"{time.seconds * 1e3:.4g} ms"
-    parts = [f"{run.model.name} ran {len(run.outputs[0]):,} samples on {device_text(run.device)}: {each} each."]
-    for index, (tensor, values) in enumerate(zip(run.model.graph.outputs, run.outputs, strict=True)):
+    title = f"{run.model.name} ran {len(run.outputs[0]):,} samples on {device_text(run.device)}: {each} each."
+    return Group(title, *outputs_text(run.model, run.outputs, with_values=with_values))
+
+
+def outputs_text(model: Model, outputs: Sequence[Array], *, with_values: bool) -> list[str]:
+    parts = []
+    for index, (tensor, values) in enumerate(zip(model.graph.outputs, outputs, strict=True)):
         parts.append(f"output_{index} ({printable(tensor.name)}): {values.dtype} {shape_text(values.shape)}")
         if with_values:
             rows = values.reshape(len(values), -1)
             parts.append(np.array2string(rows, 120, precision=5, suppress_small=True, threshold=_SHOWN_VALUES))
-    return Group(*parts)
+    return parts
+
+
+def outputs_json(model: Model, outputs: Sequence[Array], *, with_values: bool) -> list[dict[str, object]]:
+    return [
+        {"name": tensor.name, "shape": values.shape, "type": values.dtype.name}
+        | ({"values": values.tolist()} if with_values else {})
+        for tensor, values in zip(model.graph.outputs, outputs, strict=True)
+    ]
 
 
 def run_json(run: Run, *, with_values: bool) -> dict[str, object]:
-    outputs = [
-        {"name": tensor.name, "shape": values.shape, "type": values.dtype.name}
-        | ({"values": values.tolist()} if with_values else {})
-        for tensor, values in zip(run.model.graph.outputs, run.outputs, strict=True)
-    ]
     return {
         "name": run.model.name,
         "device": device_json(run.device),
         "samples": len(run.outputs[0]),
-        "outputs": outputs,
+        "outputs": outputs_json(run.model, run.outputs, with_values=with_values),
         **time_json(run.time),
         "warnings": run.warnings,
     }

@@ -36,6 +36,10 @@ class Package:
     dumps: list[Path]
 
 
+def say_nothing(message: str) -> None:
+    pass
+
+
 def compile_to(
     path: Path, recipe: Recipe, output: Path, stages: Sequence[str], say: Say, progress: Progress = SILENT
 ) -> Package:

@@ -54,7 +54,7 @@ def check_output_path(path: Path, inputs: Path) -> None:
         raise InputError("usage", f"Saving the outputs as {path} would overwrite the inputs.", "Choose another name.")
 
 
-def save_outputs(run: Run, path: Path) -> None:
+def save_outputs(outputs: list[Array], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
-        np.savez(file, allow_pickle=False, **{f"output_{index}": values for index, values in enumerate(run.outputs)})
+        np.savez(file, allow_pickle=False, **{f"output_{index}": values for index, values in enumerate(outputs)})

@@ -1,0 +1,7 @@
+"""What `mcugen.__all__` names. It takes the command line's options, and calls the command line's workflows."""
+
+from mcugen.api.arrays import TensorInfo
+from mcugen.api.model import Model, compile, load
+from mcugen.api.project import Project, Session
+
+__all__ = ["Model", "Project", "Session", "TensorInfo", "compile", "load"]

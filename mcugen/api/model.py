@@ -1,0 +1,147 @@
+"""`mcugen.compile`, `mcugen.load`, and the model that they give."""
+
+import os
+import threading
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from mcugen import frontend
+from mcugen.api.arrays import TensorInfo, Values, described, stored_inputs
+from mcugen.api.keywords import CompileKeywords, ModelSource, PathLike, as_files, parsed
+from mcugen.binaries import cache
+from mcugen.binaries.bundle import Bundle, bundle_of, read_bundle
+from mcugen.binaries.instance import Instance, check_runs_here, runs_here
+from mcugen.binaries.toolchain import find_toolchain
+from mcugen.cli.build_options import build_options
+from mcugen.cli.limit_options import memory_limits
+from mcugen.cli.model_options import model_options
+from mcugen.graph import Array
+from mcugen.project import model_folder
+from mcugen.project.model_options import ModelOptions
+from mcugen.targets.target import read_target
+from mcugen.workflows import model_data, package
+
+# Generating code changes the process's warning filters and stdout for a while.
+_ONE_BUILD_AT_A_TIME = threading.Lock()
+
+
+class Model:
+    """A built library, with an arena of its own. `mcugen.compile` and `mcugen.load` make one."""
+
+    def __init__(self, _bundle: Bundle, /) -> None:
+        self._bundle = _bundle
+        self._loaded = Instance(_bundle) if runs_here(_bundle) else None
+        self._lock = threading.Lock()
+
+    @property
+    def name(self) -> str:
+        return self._bundle.model.name
+
+    @property
+    def arena_bytes(self) -> int:
+        return self._bundle.arena_bytes
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        return described(self._bundle.model.graph.inputs)
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return described(self._bundle.model.graph.outputs)
+
+    def run(self, *inputs: Values) -> list[Array]:
+        """Runs one sample. Values are in the source model's terms, and the results are copies."""
+        model, instance = self._bundle.model, self._instance
+        stored = stored_inputs(model, inputs)
+        with self._lock:
+            for view, values in zip(instance.inputs, stored, strict=True):
+                view[...] = values
+            instance.run()
+            outputs = [view.copy() for view in instance.outputs]
+        return model_data.from_device(model, outputs)
+
+    def reset(self) -> None:
+        """State goes back to its start."""
+        with self._lock:
+            self._instance.reset()
+
+    @property
+    def input_views(self) -> tuple[Array, ...]:
+        """The stored inputs, in the arena. Write them all before each `invoke`."""
+        return self._instance.inputs
+
+    @property
+    def output_views(self) -> tuple[Array, ...]:
+        """The stored outputs, in the arena. They may overlap inputs: read them before writing any input."""
+        return self._instance.outputs
+
+    def invoke(self) -> None:
+        """Runs on what is in `input_views`, which it may overwrite."""
+        with self._lock:
+            self._instance.run()
+
+    def instance(self) -> "Model":
+        """The same library with another arena, freshly reset: for another thread, or another stream."""
+        return Model(self._bundle)
+
+    def save(self, path: PathLike) -> None:
+        """Writes an archive if `path` ends in .tar, and else a model folder."""
+        self._bundle.save(Path(path))
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A Model cannot be pickled or copied: use `instance()`, or `save()` and `mcugen.load()`.")
+
+    def __repr__(self) -> str:
+        return f"<mcugen.Model {self.name} for {self._bundle.cpu.name}: {self._bundle.model.summary.precision}>"
+
+    @property
+    def _instance(self) -> Instance:
+        if not self._loaded:
+            check_runs_here(self._bundle)
+        assert self._loaded
+        return self._loaded
+
+
+def compile(
+    model: ModelSource, target: PathLike | Mapping[str, Any] = "host", **options: Unpack[CompileKeywords]
+) -> Model:
+    """Compiles a path, bytes or an `onnx.ModelProto`, and builds its library. Builds are cached by their content.
+
+    The keywords are the options of `mcugen compile`, as in `input_range=(0, 1)`.
+    """
+    with as_files(model, options) as (path, keywords):
+        assert path
+        found = parsed(keywords, model_options, memory_limits, build_options)
+        spec = target if isinstance(target, Mapping) else os.fspath(target)
+        chosen = read_target(spec, found["cross_compiler"], found["float_abi"])
+        recipe = package.Recipe(ModelOptions(**found["given"]), chosen, found["opt_level"], found["limits"])
+        bundle = bundle_of(_cached_files(path, recipe), "The model")
+    for warning in bundle.model.summary.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return Model(bundle)
+
+
+def load(path: PathLike) -> Model:
+    """Loads an archive, or a model folder that has a built library. That runs its native code: trust its maker."""
+    bundle = read_bundle(Path(path))
+    check_runs_here(bundle)
+    return Model(bundle)
+
+
+def _cached_files(path: Path, recipe: package.Recipe) -> dict[str, bytes]:
+    options = recipe.options
+    toolchain = find_toolchain(recipe.target, recipe.level, package.say_nothing)
+    files = frontend.model_files(path, model_data.import_options(options))
+    files += filter(None, (options.calibration, options.tuning_records))
+    ingredients = [
+        repr(replace(recipe, options=replace(options, calibration=None, tuning_records=None))),
+        repr((toolchain.program, toolchain.version, toolchain.flags)),
+        *(part for file in files for part in (file.name, file)),
+    ]
+    with _ONE_BUILD_AT_A_TIME:
+        return cache.cached(
+            ingredients, lambda: model_folder.files(package.build(path, recipe, toolchain, package.say_nothing))
+        )

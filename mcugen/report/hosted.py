@@ -1,0 +1,50 @@
+"""A run or a benchmark of a built library."""
+
+from dataclasses import asdict
+
+from rich.console import Group, RenderableType
+
+from mcugen.report.device import outputs_json, outputs_text
+from mcugen.workflows.hosted import HostedRun
+
+
+def hosted_text(run: HostedRun, *, with_values: bool = False) -> RenderableType:
+    latency, remote = run.latency, run.remote
+    through = "a device from the tracker" if remote and remote.is_tracker else "the RPC server"
+    place = f"{through} at {remote.address[0]}:{remote.address[1]}" if remote else "this computer"
+    figures = {
+        "mean": latency.mean_seconds,
+        "median": latency.median_seconds,
+        "standard deviation": latency.stdev_seconds,
+        "least": latency.min_seconds,
+        "most": latency.max_seconds,
+    }
+    return Group(
+        f"{run.model.name} ran {latency.runs:,} {'samples' if run.outputs else 'times'} on {place}.",
+        ", ".join(f"{name} {seconds * 1e3:.4g} ms" for name, seconds in figures.items()),
+        *(outputs_text(run.model, run.outputs, with_values=with_values) if run.outputs else ()),
+    )
+
+
+def hosted_json(run: HostedRun, *, with_values: bool = False) -> dict[str, object]:
+    """With the keys of a run on a board, where they have a meaning."""
+    remote = run.remote
+    device = {
+        "cpu": run.bundle.cpu.name,
+        "venue": "rpc" if remote else "native",
+        "port": remote and f"{remote.address[0]}:{remote.address[1]}",
+    }
+    fields: dict[str, object] = {
+        "name": run.model.name,
+        "device": device,
+        "instructions": None,
+        "latency_seconds": run.latency.median_seconds,
+        "latency": asdict(run.latency),
+        "warnings": run.warnings,
+    }
+    if run.outputs:
+        fields |= {
+            "samples": run.latency.runs,
+            "outputs": outputs_json(run.model, run.outputs, with_values=with_values),
+        }
+    return fields

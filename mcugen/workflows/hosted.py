@@ -1,0 +1,171 @@
+"""Runs a built shared library: in this process, or on another machine through TVM's RPC."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, Self
+
+import numpy as np
+
+from mcugen.binaries import archive
+from mcugen.binaries.bundle import Bundle, read_bundle, unpacked
+from mcugen.binaries.instance import Instance
+from mcugen.errors import InputError
+from mcugen.graph import Array
+from mcugen.project.model import Model
+from mcugen.quantize.progress import SILENT, Progress
+from mcugen.samples import SampleOptions
+from mcugen.workflows import model_data
+from mcugen.workflows.connect import DeviceOptions
+
+_BENCH_SECONDS = 1.0
+_LEAST_RUNS = 10
+_MOST_RUNS = 10_000
+
+
+@dataclass(frozen=True)
+class Remote:
+    address: tuple[str, int]
+    is_tracker: bool
+    key: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Latency:
+    """Of one inference, by the clock of the machine that ran it."""
+
+    runs: int
+    mean_seconds: float
+    median_seconds: float
+    stdev_seconds: float
+    min_seconds: float
+    max_seconds: float
+
+    @classmethod
+    def of(cls, seconds: Sequence[float]) -> Self:
+        return cls(len(seconds), *(float(measure(seconds)) for measure in (np.mean, np.median, np.std, np.min, np.max)))
+
+
+@dataclass(frozen=True)
+class HostedRun:
+    bundle: Bundle
+    remote: Remote | None
+    outputs: list[Array]
+    """[samples, *shape] for each output, in the source model's terms. A benchmark has none."""
+    latency: Latency
+    warnings: list[str]
+
+    @property
+    def model(self) -> Model:
+        return self.bundle.model
+
+
+class _Runner(Protocol):
+    def __call__(self, inputs: Sequence[Array], repeats: int, /) -> tuple[list[Array], list[float]]:
+        """One sample, as stored. Gives the last run's outputs, and each run's seconds."""
+
+
+def chooses_a_board(options: DeviceOptions) -> bool:
+    return options != DeviceOptions(run_seconds=options.run_seconds)
+
+
+def means_the_library(path: Path, options: DeviceOptions, remote: Remote | None) -> bool:
+    """Whether `run` and `bench` are to use the built library, and not to build the sources for a board."""
+    return bool(remote) or (_is_archive(path) and not chooses_a_board(options))
+
+
+def as_folder(path: Path) -> contextlib.AbstractContextManager[Path]:
+    """An archive is unpacked for the block. A folder stays as it is."""
+    return unpacked(archive.read(path), str(path)) if _is_archive(path) else contextlib.nullcontext(path)
+
+
+def run_library(
+    path: Path,
+    name: str | None,
+    inputs: Path,
+    options: SampleOptions,
+    remote: Remote | None,
+    progress: Progress = SILENT,
+) -> HostedRun:
+    bundle = _bundle(path, name)
+    model = bundle.model
+    with _runner(bundle, remote) as run:
+        samples = model_data.read_samples(model, inputs, options)
+        stored = model_data.to_device(model, samples)
+        rows = progress.track(range(samples.count), f"Running {model.name}")
+        outputs, seconds = zip(*(run([values[row] for values in stored], 1) for row in rows), strict=True)
+    columns = model_data.from_device(model, [np.stack(column) for column in zip(*outputs, strict=True)])
+    latency = Latency.of([first for (first,) in seconds])
+    return HostedRun(bundle, remote, columns, latency, model_data.sample_warnings(model, samples))
+
+
+def bench_library(path: Path, name: str | None, remote: Remote | None, runs: int | None = None) -> HostedRun:
+    """Runs the first stored test vector: `runs` times, or for about a second. Two runs before that warm the caches."""
+    bundle = _bundle(path, name)
+    sample = [values[0] for values in model_data.to_device(bundle.model, bundle.model.vectors)]
+    with _runner(bundle, remote) as run:
+        in_a_second = int(_BENCH_SECONDS / max(run(sample, 2)[1][-1], _BENCH_SECONDS / _MOST_RUNS))
+        seconds: list[float] = []
+        wanted = runs or max(in_a_second, _LEAST_RUNS)
+        # In short batches, so that a slow model is not taken for a dead link.
+        while len(seconds) < wanted:
+            seconds += run(sample, min(wanted - len(seconds), max(in_a_second, 1)))[1]
+    return HostedRun(bundle, remote, [], Latency.of(seconds), [])
+
+
+def _is_archive(path: Path) -> bool:
+    return archive.names_an_archive(path) and not path.is_dir()
+
+
+def _bundle(path: Path, name: str | None) -> Bundle:
+    bundle = read_bundle(path)
+    if name not in (None, bundle.model.name):
+        raise InputError("unknown-model", f"{path} has no model {name!r}.", f"It has {bundle.model.name}.")
+    return bundle
+
+
+def _runner(bundle: Bundle, remote: Remote | None) -> contextlib.AbstractContextManager[_Runner]:
+    return _over_rpc(bundle, remote) if remote else contextlib.nullcontext(_in_process(bundle))
+
+
+def _in_process(bundle: Bundle) -> _Runner:
+    instance = Instance(bundle)
+
+    def run(inputs: Sequence[Array], repeats: int) -> tuple[list[Array], list[float]]:
+        seconds = []
+        for _ in range(repeats):
+            for view, values in zip(instance.inputs, inputs, strict=True):
+                view[...] = values
+            start = time.perf_counter()
+            instance.run()
+            seconds.append(time.perf_counter() - start)
+        return [view.copy() for view in instance.outputs], seconds
+
+    return run
+
+
+@contextlib.contextmanager
+def _over_rpc(bundle: Bundle, remote: Remote) -> Iterator[_Runner]:
+    if bundle.library.kind != "shared":
+        message = f"{bundle.origin} was built for {bundle.cpu.name}, which TVM's RPC server cannot load."
+        raise InputError("other-machine", message, "Compile it for aarch64-linux, aarch64-android or host.")
+    from mcugen.backend.rpc import RemoteLibrary  # TVM takes seconds to import.
+
+    tensors = bundle.model.graph.outputs
+    *starts, output_bytes = itertools.accumulate((tensor.nbytes for tensor in tensors), initial=0)
+
+    def run(inputs: Sequence[Array], repeats: int) -> tuple[list[Array], list[float]]:
+        data, seconds = library.run(b"".join(values.tobytes() for values in inputs), output_bytes, repeats)
+        places = zip(tensors, starts, strict=True)
+        return [np.frombuffer(data, y.dtype.value, y.count, at).reshape(y.shape) for y, at in places], list(seconds)
+
+    library = RemoteLibrary(remote.address, remote.key, is_tracker=remote.is_tracker, seconds=remote.seconds)
+    with contextlib.closing(library):
+        file_name, machine = Path(bundle.library.file).name, str(bundle.library.machine)
+        library.load(file_name, bundle.library_bytes, bundle.model.name, bundle.arena_bytes, machine)
+        library.reset()
+        yield run
