@@ -1,0 +1,138 @@
+"""Copies the input under a stretch of windows into a strip, column by column, with its padding.
+
+In a strip each column's rows follow each other. So every patch is contiguous, neighbours share their columns, and the
+kernels that read it know no borders.
+"""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from mcugen.backend.assembly import Feature, Listing, MicroKernel
+from mcugen.backend.isa.helium.idioms import VECTOR_BYTES, Pointer, advancing, counted, first_lanes
+from mcugen.backend.isa.thumb2 import frame, set_constant
+
+_ROWS, _VALUE, _PIECES = "r2", "r3", "r12"
+_SCALAR_SUFFIXES = {1: "b", 2: "h", 4: ""}
+_MOVES_PER_TURN = 8
+_NEAR_BYTES = 63
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """`count` pieces at even steps, in bytes. Without a `source` they are padding."""
+
+    count: int
+    target: int
+    target_step: int
+    source: int | None = None
+    source_step: int = 0
+
+
+def strip_kernel(stretches: tuple[Stretch, ...], piece_bytes: int, row_pitch: int, padding: int) -> MicroKernel:
+    """`stretches` describe one row, and `padding` is a word of it. Reads and writes no byte outside the pieces."""
+    asm = Listing()
+    writer = _Writer(asm, padding)
+    copies = any(stretch.source is not None for stretch in stretches)
+    with frame(asm, ["lr"]) as stack_bytes:
+        if any(stretch.source is None for stretch in stretches):
+            set_constant(asm, _VALUE, padding)
+            asm("vdup.32", "q2", _VALUE)
+        with asm.loop():
+            for stretch in stretches:
+                writer.stretch(stretch, piece_bytes)
+            writer.target.move_to(piece_bytes)
+            if copies:
+                writer.source.move_to(row_pitch)
+            asm("subs", _ROWS, _ROWS, 1)
+    return MicroKernel(
+        stem=f"{'strip' if copies else 'pad'}_{piece_bytes}_helium",
+        summary=f"Lays rows of {sum(each.count for each in stretches)} x {piece_bytes} bytes in a strip.",
+        parameters="const void *x, void *strip, int32_t rows",
+        lines=tuple(asm.lines),
+        stack_bytes=stack_bytes,
+        feature=Feature.HELIUM,
+    )
+
+
+class _Writer:
+    def __init__(self, asm: Listing, padding: int) -> None:
+        self._asm = asm
+        # Eight bytes move as the low halves of halfwords, which suits only padding whose bytes are all the same.
+        self._plain_sizes = (*_SCALAR_SUFFIXES, VECTOR_BYTES, *[8] * (padding == (padding & 0xFF) * 0x01010101))
+        self.source, self.target = Pointer(asm, "r0"), Pointer(asm, "r1")
+        self._predicated_bytes = 0
+
+    def stretch(self, stretch: Stretch, size: int) -> None:
+        if stretch.target_step == size and stretch.source_step in (0, size):
+            stretch, size = Stretch(1, stretch.target, 0, stretch.source), size * stretch.count
+        if size < VECTOR_BYTES and size not in (*self._plain_sizes, self._predicated_bytes):
+            first_lanes(self._asm, size, 8, _PIECES)
+            self._predicated_bytes = size
+        vectors = -(-size // VECTOR_BYTES)
+        is_long = vectors > 2 * _MOVES_PER_TURN
+        per_turn = max(_MOVES_PER_TURN // vectors, 1)
+        turns = stretch.count // per_turn
+        if turns:
+            self._come_near(stretch)
+            with counted(self._asm, turns, _PIECES if is_long else "lr"), self._advancing(stretch, turns, per_turn):
+                self._pieces(stretch, range(per_turn), size, is_long)
+        self._pieces(stretch, range(turns * per_turn, stretch.count), size, is_long)
+
+    def _come_near(self, stretch: Stretch) -> None:
+        for pointer, offset in ((self.source, stretch.source), (self.target, stretch.target)):
+            if offset is not None and abs(offset - pointer.position) > _NEAR_BYTES:
+                pointer.move_to(offset)
+
+    def _advancing(self, stretch: Stretch, turns: int, per_turn: int) -> AbstractContextManager[None]:
+        sources = [] if stretch.source is None else [(self.source, per_turn * stretch.source_step)]
+        return advancing(turns, (self.target, per_turn * stretch.target_step), *sources)
+
+    def _pieces(self, stretch: Stretch, indices: range, size: int, is_long: bool) -> None:
+        places = [
+            (_plus(stretch.source, index * stretch.source_step), stretch.target + index * stretch.target_step)
+            for index in indices
+        ]
+        if size < VECTOR_BYTES:
+            # One `vpst` covers two moves if no addition can come between them.
+            together = 2 if max(stretch.source_step, stretch.target_step) <= _NEAR_BYTES else 1
+            for first in range(0, len(places), together):
+                self._move(places[first : first + together], size)
+            return
+        for source, target in places:
+            done = self._long_piece(source, target, size) if is_long else 0
+            for start in range(done, size, VECTOR_BYTES):
+                # The last vector overlaps the one before it.
+                offset = min(start, size - VECTOR_BYTES)
+                self._move([(_plus(source, offset), target + offset)], VECTOR_BYTES)
+
+    def _long_piece(self, source: int | None, target: int, size: int) -> int:
+        """Moves most of it in a loop, and says how much."""
+        vectors = Stretch(size // VECTOR_BYTES, target, VECTOR_BYTES, source, VECTOR_BYTES)
+        turns = vectors.count // _MOVES_PER_TURN
+        self._come_near(vectors)
+        with counted(self._asm, turns), self._advancing(vectors, turns, _MOVES_PER_TURN):
+            self._pieces(vectors, range(_MOVES_PER_TURN), VECTOR_BYTES, is_long=False)
+        return turns * _MOVES_PER_TURN * VECTOR_BYTES
+
+    def _move(self, places: list[tuple[int | None, int]], size: int) -> None:
+        is_predicated = size not in self._plain_sizes
+        if size in _SCALAR_SUFFIXES:
+            load, store = (stem + _SCALAR_SUFFIXES[size] for stem in ("ldr", "str"))
+            registers, padding = (_PIECES, _PIECES), _VALUE
+        else:
+            bits, then = 16 if size == 8 and not is_predicated else 8, "t" * is_predicated
+            load, store = f"vldrb{then}.u{bits}", f"vstrb{then}.{bits}"
+            registers, padding = ("q0", "q1"), "q2"
+        accesses = []
+        for (source, target), register in zip(places, registers, strict=False):
+            if source is not None:
+                accesses.append((load, register, self.source.at(source)))
+            accesses.append((store, padding if source is None else register, self.target.at(target)))
+        if is_predicated:
+            self._asm("vps" + "t" * len(accesses))
+        for each in accesses:
+            self._asm(*each)
+
+
+def _plus(source: int | None, offset: int) -> int | None:
+    return None if source is None else source + offset
