@@ -9,9 +9,10 @@ enum { GUARD = 4096, STACK = 32768, FILLER = 0x5a };
 /* An interrupt stacks up to 26 words and aligns the stack. */
 enum { INTERRUPT_BYTES = 112 };
 
+/* The arena ends on a boundary that the MPU can guard. */
 static struct {
-  uint8_t below[GUARD], arena[NET_ARENA_BYTES], above[GUARD];
-} __attribute__((aligned(NET_ARENA_ALIGN))) memory;
+  uint8_t below[GUARD + NET_ARENA_BYTES % 32], arena[NET_ARENA_BYTES], above[GUARD];
+} __attribute__((aligned(32))) memory;
 static uint8_t model_stack[STACK] __attribute__((aligned(8)));
 extern uint8_t bss_start[], bss_end[], stack_top[];
 
@@ -63,6 +64,20 @@ static int untouched(const uint8_t *bytes, int count) {
   return count <= 0;
 }
 
+/* Makes even reads beside the arena fault, as vectors are apt to reach there. Regions that overlap allow no access. */
+static void forbid_guards(int is_on) {
+#ifdef __ARM_FEATURE_MVE
+  for (int region = 0; region < 4; ++region) {
+    uint32_t start = (uint32_t)(region < 2 ? memory.below : memory.above);
+    REGISTER(0xe000ed98) = region;
+    REGISTER(0xe000ed9c) = start;
+    REGISTER(0xe000eda0) = (start + GUARD - 32) | 1;
+  }
+  REGISTER(0xe000ed94) = is_on ? 5 : 0;
+  __asm__ volatile("dsb\n isb" ::: "memory");
+#endif
+}
+
 static void run_watched(int with_interrupts) {
   saved_registers before, after;
   for (unsigned i = 0; i < sizeof before; ++i) ((uint8_t *)&before)[i] = (uint8_t)(37 * i + 1);
@@ -70,12 +85,14 @@ static void run_watched(int with_interrupts) {
   memset(model_stack, FILLER, STACK);
   REGISTER(0xe000e014) = 11; /* SysTick's period */
   REGISTER(0xe000e010) = with_interrupts ? 7 : 0;
+  forbid_guards(1);
   run_with(memory.arena, &after, model_stack + STACK);
+  forbid_guards(0);
   REGISTER(0xe000e010) = 0;
   require(!memcmp(&before, &after, sizeof before), "a callee-saved register changed\n");
   int allowed = 8 + NET_STACK_BYTES + (with_interrupts ? INTERRUPT_BYTES : 0);
   require(untouched(model_stack, STACK - allowed), "the stack went deeper than NET_STACK_BYTES\n");
-  require(untouched(memory.below, GUARD) && untouched(memory.above, GUARD), "a write went outside the arena\n");
+  require(untouched(memory.below, sizeof memory.below) && untouched(memory.above, GUARD), "a write went outside the arena\n");
 }
 
 __attribute__((noinline)) static void serve(void) {
