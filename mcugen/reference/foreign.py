@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
+from mcugen.errors import ToolError
 from mcugen.graph import Array, Node
 from mcugen.graph.operators import Foreign
 
@@ -31,5 +32,10 @@ def _runner(serialized: bytes) -> _Runner:
     return lambda inputs: list(session.run(None, dict(zip(names, inputs, strict=True))))
 
 
-def foreign(operator: Foreign, _node: Node, *inputs: Array) -> list[Array]:
-    return _runner(operator.onnx)(inputs)
+def foreign(operator: Foreign, node: Node, *inputs: Array) -> list[Array]:
+    try:
+        return _runner(operator.onnx)(inputs)
+    except Exception as error:
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        hint = "Check that the samples are valid inputs of the model: indices, for one, must be in range."
+        raise ToolError("source-runtime", f"Cannot run node {node.name!r} on these samples: {reason}.", hint) from None

@@ -176,3 +176,51 @@ def test_published_models_match_their_golden_vectors(shared):
             outputs = interpreter.run([golden[f"input_{i}"][row] for i in range(len(graph.inputs))])
             for i, output in enumerate(outputs):
                 np.testing.assert_array_equal(output.ravel(), golden[f"output_{i}"][row].ravel(), path.name)
+
+
+def test_the_source_runtime_refuses_what_it_would_get_wrong():
+    pytest.importorskip("tflite_micro")
+    m = Model()
+    x = m.input((1, 3, 1))
+    y = m.add("SPACE_TO_BATCH_ND", [x, m.constant([2]), m.constant([[1, 0]])], m.value((2, 2, 1), like=x))
+    with pytest.raises(ToolError, match="whatever its memory holds"):
+        tflite.Runtime(m.file(y))
+
+
+def palette(m, shape):
+    indices = m.rng.integers(0, 8, (np.prod(shape), 1), "uint8")
+    return np.unpackbits(indices, axis=1)[:, -3:], [0, 1, 0, 0, 1, 3, 8], m.rng.integers(-127, 128, 8 * 4, "int8")
+
+
+def pruned(m, shape):
+    bits = m.rng.integers(0, 2, shape)
+    return bits, [2, 1, 0, 0, 1], m.rng.integers(-127, 128, bits.sum(), "int8")
+
+
+def huffman(m, shape):
+    """The codes are 0, 10, 110 and 111; the last two need a second table."""
+    codes = "".join(m.pick("0", "10", "110", "111") for _ in range(np.prod(shape))) + "0" * 32
+    table = [0x8800 | 5, 0x8800 | 5, 0x9000 | 200, 0x0001, 0x8800 | 90, 0x8800 | 130]
+    return np.array(list(map(int, codes))), [1, 1, 0, 0, 1, 0x10], np.uint16(table)
+
+
+@pytest.mark.parametrize("axis", [0, 3])
+@pytest.mark.parametrize("method", [palette, pruned, huffman])
+def test_compressed_weights(method, axis):
+    m = Model()
+    x, weights = m.input((1, 3, 3, 4)), m.weights((1 if axis else 4, 3, 3, 4), axis)
+    bits, header, table = method(m, weights.shape)
+    blobs = np.packbits(bits), list(bytes(header).ljust(16, b"\0") + table.tobytes())
+    weights.data = None
+    m.add("TFLM_DECODE", [m.constant(blob, "uint8") for blob in blobs], weights)
+    kind, options = ("DEPTHWISE_CONV_2D", STEP | {"DepthMultiplier": 1}) if axis else ("CONV_2D", STEP)
+    assert_equals_tflite_micro(m, m.add(kind, [x, weights, m.bias(x, weights)], result(m, x.shape, 16), **options))
+    m.main.steps[0].inputs[0] = m.constant([0], "uint8")
+    with pytest.raises(InputError, match="compressed data"):
+        tflite.read(m.file())
+
+
+def test_an_input_with_stored_data_is_still_an_input():
+    m = Model()
+    x = m.input((5,), data=np.zeros(5, "int8"))
+    assert_equals_tflite_micro(m, m.add("DEQUANTIZE", [x], m.value((5,), "float32")))

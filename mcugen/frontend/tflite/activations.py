@@ -77,7 +77,6 @@ def _logistic(function: Literal["sigmoid", "tanh"], site: Site) -> Tensor:
         return _tabulated(site, x, tables.sigmoid if function == "sigmoid" else tables.tanh)
     if x.dtype is DType.FLOAT32:
         return site.emit(Unary(function), [x])
-    site.require(x.zero_point == 0, "has an int16 input whose zero point is not 0")
     if logistic_scaling(x.scale).factor > 32767:
         raise UnsupportedError("its input's scale is so coarse that the integer arithmetic would overflow")
     return site.emit(Logistic(function), [x], like=site.result_like(x))

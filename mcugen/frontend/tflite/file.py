@@ -4,7 +4,7 @@ import math
 import struct
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -141,6 +141,9 @@ class _Parser:
         for index in indices:
             if not 0 <= index < len(tensors):
                 raise damaged(f"it refers to tensor {index}, and has {len(tensors)} tensors")
+        # An input or a variable is no constant, even if the file has data for it.
+        given = set(inputs)
+        tensors = tuple(replace(x, data=None) if i in given or x.is_variable else x for i, x in enumerate(tensors))
         return Subgraph(tensors, inputs, outputs, operators)
 
     def _operator(self, stored: Any) -> FileOperator:

@@ -1,5 +1,6 @@
 """Walks a file's operators and puts the graph together."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from mcugen.frontend.tflite import (
     recurrent,
     reductions,
 )
+from mcugen.frontend.tflite.compression import DECODE, unpacked
 from mcugen.frontend.tflite.file import Subgraph, damaged, parse
 from mcugen.frontend.tflite.site import Scope, Site, Translator
 from mcugen.frontend.tflite.tensors import UnsupportedError, as_in_file, as_in_graph
@@ -46,7 +48,7 @@ def read(data: bytes, options: ImportOptions = _DEFAULTS) -> Graph:
 
 class Reader:
     def __init__(self, data: bytes, options: ImportOptions) -> None:
-        self._subgraphs = parse(data)
+        self._subgraphs = [unpacked(subgraph) for subgraph in parse(data)]
         self._variables = Variables()
         self._translators: dict[str, Translator] = {**TRANSLATORS, **self._variables.translators}
         self._translators["CALL_ONCE"] = self._call_once
@@ -55,20 +57,16 @@ class Reader:
         _refuse_npu_code(main)
         if not main.inputs or not main.outputs or len(set(main.inputs)) < len(main.inputs):
             raise damaged("it has no inputs, no outputs, or the same input twice")
-        self._main = Scope(main)
+        self.main = Scope(main)
         shapes = _input_shapes(main, options)
         self.is_resized = shapes != [main.tensors[index].shape for index in main.inputs]
         self.graph = self._read(shapes)
 
-    def shapes(self) -> dict[int, Shape]:
-        """Of the first subgraph's tensors, by index."""
-        return {index: tensor.shape for index, tensor in self._main.values.items()}
-
     def _read(self, input_shapes: list[Shape]) -> Graph:
-        main = self._main.subgraph
+        main = self.main.subgraph
         try:
             inputs = tuple(map(self._input, main.inputs, input_shapes))
-            self._translate(self._main)
+            self._translate(self.main)
             outputs = tuple(map(self._output, main.outputs))
         except UnsupportedError as error:
             self._unsupported.append(str(error))
@@ -82,10 +80,10 @@ class Reader:
                 "Replace them, or cut them off and do that work in your application. docs/tflite.md lists what works."
             )
             raise InputError("unsupported-operators", message, hint)
-        return Graph(inputs, outputs, tuple(self._main.nodes), (*self._main.states(), *self._variables.states()))
+        return Graph(inputs, outputs, tuple(self.main.nodes), (*self.main.states(), *self._variables.states()))
 
     def _input(self, index: int, shape: Shape) -> Tensor:
-        stored = replace(self._main.subgraph.tensors[index], shape=shape, data=None)
+        stored = replace(self.main.subgraph.tensors[index], shape=shape)
         outer, inner = as_in_file(stored), as_in_graph(stored)
         check_tensor_bytes(outer.name, outer.nbytes)
         if outer.count == 0:
@@ -93,15 +91,15 @@ class Reader:
         if outer.dtype is inner.dtype:
             inner = outer
         else:
-            self._main.nodes.append(Node(outer.name, Convert(), (outer,), (inner,)))
-        self._main.values[index] = inner
+            self.main.nodes.append(Node(outer.name, Convert(), (outer,), (inner,)))
+        self.main.values[index] = inner
         return outer
 
     def _output(self, index: int) -> Tensor:
-        inner = self._main.value(index)
-        outer = as_in_file(replace(self._main.subgraph.tensors[index], shape=inner.shape, data=None))
+        inner = self.main.value(index)
+        outer = as_in_file(replace(self.main.subgraph.tensors[index], shape=inner.shape, data=None))
         operator = Reshape() if outer.dtype is inner.dtype else Convert()
-        self._main.nodes.append(Node(outer.name, operator, (inner,), (outer,)))
+        self.main.nodes.append(Node(outer.name, operator, (inner,), (outer,)))
         return outer
 
     def _translate(self, scope: Scope) -> None:
@@ -126,7 +124,7 @@ class Reader:
             stored, declared = site.scope.subgraph.tensors[index], site.declared(position)
             is_fresh = index not in site.scope.values and stored.data is None
             site.require(is_fresh, f"writes to {stored.name!r}, which has a value already")
-            if result.count == declared.count and not self.is_resized:
+            if _is_same_layout(site, result.shape, declared.shape) and not self.is_resized:
                 result = site.reshape(result, declared.shape)
             elif not self.is_resized and stored.shape and not stored.open_axes:
                 site.require(False, f"gives the shape {list(result.shape)}, but the file says {list(declared.shape)}")
@@ -134,15 +132,24 @@ class Reader:
 
     def _call_once(self, site: Site) -> list[Tensor]:
         index = site.options["InitSubgraphIndex"]
-        site.require(site.scope is self._main and 0 < index < len(self._subgraphs), f"calls subgraph {index}")
+        site.require(site.scope is self.main and 0 < index < len(self._subgraphs), f"calls subgraph {index}")
         self._translate(Scope(self._subgraphs[index]))
         self._variables.end_initialization()
         return []
 
 
+def _is_same_layout(site: Site, computed: Shape, declared: Shape) -> bool:
+    """Axes of size 1 make no difference, and neither does how a dense layer's rows are grouped."""
+    if site.operator.kind == "FULLY_CONNECTED":
+        return (math.prod(computed), computed[-1:]) == (math.prod(declared), declared[-1:] or (1,))
+    return [size for size in computed if size != 1] == [size for size in declared if size != 1]
+
+
 def _why_unknown(kind: str) -> str:
     if kind in ("IF", "WHILE"):
         return "control flow is not supported; convert with static shapes, or unroll the loop"
+    if kind == DECODE:
+        return "its kind of compression is unknown; give the model as it was before compression"
     if kind.startswith("Flex"):
         return "this is a TensorFlow operator; convert without SELECT_TF_OPS"
     if kind.startswith("Signal"):
@@ -161,13 +168,12 @@ def _input_shapes(subgraph: Subgraph, options: ImportOptions) -> list[Shape]:
     inputs = [subgraph.tensors[index] for index in subgraph.inputs]
     given = options.shapes_by_input([stored.name for stored in inputs])
     for stored in inputs:
-        pattern = ",".join("?" if axis in stored.open_axes else str(size) for axis, size in enumerate(stored.shape))
-        hint = f"Write --input-shape {stored.name}={pattern}" + (
-            ", with a size for each ?." if stored.open_axes else "."
-        )
+        unknown = [axis for axis in stored.open_axes if axis > 0 and stored.shape[axis] <= 1]
+        pattern = ",".join("?" if axis in unknown else str(size) for axis, size in enumerate(stored.shape))
+        hint = f"Write --input-shape {stored.name}={pattern}{', with a size for each ?' if unknown else ''}."
         shape = given.get(stored.name)
         if shape is None:
-            if any(axis > 0 and stored.shape[axis] <= 1 for axis in stored.open_axes):
+            if unknown:
                 raise InputError("symbolic-shape", f"Input {stored.name!r} has sizes that are left open.", hint)
         elif len(shape) != len(stored.shape) or any(
             size < 1 or (size != stored.shape[axis] and axis not in stored.open_axes) for axis, size in enumerate(shape)

@@ -67,8 +67,8 @@ def _integer_lstm(
 ) -> list[Tensor]:
     if any(site.stored(position).scales.size > 1 for position in range(_WEIGHTS, _RECURRENT_WEIGHTS + 4)):
         raise UnsupportedError("its weights have a scale for each channel, which TFLite Micro cannot run")
-    if cell.zero_point or round(math.log2(cell.scale)) not in _CELL_SCALE_POWERS:
-        raise UnsupportedError("its cell state needs a zero point of 0, and a scale from 2^-24 to 1")
+    if round(math.log2(cell.scale)) not in _CELL_SCALE_POWERS:
+        raise UnsupportedError("its cell state needs a scale from 2^-24 to 1")
     site.check_multipliers(to_multiplier(2**-16 / hidden.scale))
     for source, matrix in zip((x, hidden), layer, strict=False):
         assert matrix.quantization
@@ -125,8 +125,8 @@ def _svdf(site: Site) -> Tensor:
 
 
 def _integer_features(site: Site, x: Tensor, weights: Tensor, history: Tensor) -> Tensor:
-    if site.stored(1).scales.size > 1 or (history.zero_point and history.dtype is DType.INT16):
-        raise UnsupportedError("it needs one scale for its weights, and a zero point of 0 for an int16 state")
+    if site.stored(1).scales.size > 1:
+        raise UnsupportedError("its weights have a scale for each channel, which TFLite Micro cannot run")
     sums = site.emit(MatMul(), [x, weights], (x.shape[0], weights.shape[0]), DType.INT32)
     factor = x.scale * weights.scale / history.scale
     steps = site.rescale(sums, factor, replace(history, quantization=Quantization((history.scale,))))

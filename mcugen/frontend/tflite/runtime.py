@@ -2,6 +2,7 @@
 
 import importlib.util
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ import tflite
 from mcugen.errors import ToolError
 from mcugen.frontend.options import ImportOptions
 from mcugen.frontend.tflite.reader import Reader
+from mcugen.frontend.tflite.site import Site
 from mcugen.graph import Array, Shape
 
 _ARENA_MARGIN_BYTES = 2**20
@@ -32,9 +34,11 @@ class Runtime:
             raise ToolError("missing-runtime", "TFLite Micro's Python package is not installed.", hint)
         reader = Reader(data, options)
         self._graph = graph = reader.graph
+        for operator in reader.main.subgraph.operators:
+            _refuse_undefined(Site(reader.main, operator))
         if reader.is_resized:
-            data = _with_shapes(data, reader.shapes())
-        counts = sum(int(np.prod(shape)) for shape in reader.shapes().values())
+            data = _with_shapes(data, {index: tensor.shape for index, tensor in reader.main.values.items()})
+        counts = sum(tensor.count for tensor in reader.main.values.values())
         arena_bytes = 8 * counts + _ARENA_BYTES_PER_NODE * len(graph.nodes) + _ARENA_MARGIN_BYTES
 
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process.
@@ -64,11 +68,21 @@ class Runtime:
             self._process.wait()
             self._log.seek(0)
             lines = self._log.read(4096).decode(errors="replace").strip().splitlines()
-            raise _cannot_run(lines[0].strip().rstrip(".") if lines else "it stopped without a message") from None
+            reason = re.sub(r"^\S+\.(cc|h)(:\d+)? ", "", lines[0]) if lines else "it stopped without a message"
+            raise _cannot_run(reason.strip().rstrip(".")) from None
+
+
+def _refuse_undefined(site: Site) -> None:
+    """It runs these without complaint, but its results would make a correct device look wrong."""
+    kind = site.operator.kind
+    if kind == "UNIDIRECTIONAL_SEQUENCE_LSTM" and site.stored(0).type == "float32" != site.stored(1).type:
+        raise _cannot_run("it would read the LSTM's int8 weights as floats")
+    if kind == "CIRCULAR_BUFFER" or (kind == "SPACE_TO_BATCH_ND" and any(site.integers(2))):
+        raise _cannot_run(f"its {kind} fills in whatever its memory holds")
 
 
 def _cannot_run(reason: str) -> ToolError:
-    hint = "It has no kernels for uint8 or hybrid layers, for example; compare with LiteRT instead."
+    hint = "To check against the source, run the same samples in LiteRT, and compare with `mcugen run`."
     return ToolError("source-runtime-failed", f"TFLite Micro cannot run this model: {reason}.", hint)
 
 

@@ -49,7 +49,7 @@ class Scope:
     def value(self, index: int) -> Tensor:
         if index not in self.values:
             stored = self.subgraph.tensors[index]
-            tensor = as_in_graph(replace(stored, data=None) if stored.is_variable else stored)
+            tensor = as_in_graph(stored)
             if stored.is_variable and tensor.count:
                 self.variables[index] = tensor
             elif not tensor.is_constant:
@@ -127,6 +127,8 @@ class Site:
 
     def _with_scale(self, tensor: Tensor) -> Tensor:
         self.require(tensor.dtype not in QUANTIZED or tensor.quantization, f"has no scale for {tensor.name!r}")
+        if tensor.dtype is DType.INT16 and tensor.zero_point and self.operator.kind not in ("QUANTIZE", "DEQUANTIZE"):
+            raise UnsupportedError(f"int16 tensor {tensor.name!r} has a zero point other than 0")
         return tensor
 
     def clamp(self) -> Clamp:

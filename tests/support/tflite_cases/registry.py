@@ -1,6 +1,5 @@
 """The list of cases, and what they share."""
 
-
 from tests.support.tflite_models import Model
 
 FLOAT, INT8, INT16 = ("float32",), ("int8",), ("int16",)
