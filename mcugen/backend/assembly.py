@@ -1,11 +1,18 @@
 """A micro-kernel, and the listing that its generator writes it into."""
 
+import bisect
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
+
+HOT_LOOP_BYTES = 1024
+"""The flash cache of small parts."""
+COLD_LOOP_BYTES = 320
+
+_NARROW = re.compile(r"\.p2align 2|it\w* .*|(mov|cmp|add) +\w+, \w+|(adds|asrs) +r[0-7], (r[0-7], )?#\d")
 
 
 class Feature(Enum):
@@ -14,7 +21,11 @@ class Feature(Enum):
     THUMB = ("defined(__thumb__)", "the Thumb instruction set")
     DSP = ("defined(__ARM_FEATURE_DSP) && defined(__thumb2__)", "the DSP extension")
     FPU = ("defined(__ARM_FP) && defined(__thumb2__)", "a floating-point unit")
-    HELIUM = ("defined(__ARM_FEATURE_MVE)", "the Helium extension (MVE)")
+    HELIUM = (
+        "defined(__ARM_FEATURE_MVE)",
+        "the Helium extension (MVE), which takes -mfloat-abi=softfp or hard, or CONFIG_FPU=y in Zephyr",
+    )
+    HELIUM_FLOAT = ("(defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE & 2)", "Helium's floating point (mve.fp)")
 
 
 @dataclass(frozen=True)
@@ -37,9 +48,35 @@ class MicroKernel:
 
     @property
     def code_bytes(self) -> int:
-        """An upper bound: some instructions have an encoding of two bytes."""
-        width = 2 if self.feature is Feature.THUMB else 4
-        return width * sum(bool(re.match(r" +[a-z]", line)) for line in self.lines)
+        return sum(_bytes(line, self.feature) for line in self.lines)
+
+    @property
+    def loop_bytes(self) -> int:
+        """From the start of its first loop to the end of its last; all of it if it has none."""
+        starts = [index for index, line in enumerate(self.lines) if line.endswith(":")]
+        ends = [index for index, line in enumerate(self.lines) if re.search(r" \d+b$", line)]
+        lines = self.lines[starts[0] : ends[-1] + 1] if ends else self.lines
+        return sum(_bytes(line, self.feature) for line in lines)
+
+
+def largest_within(loop_bytes: int, most: int, write: Callable[[int], MicroKernel]) -> MicroKernel:
+    """`write(unrolling)` for the largest unrolling up to `most` that keeps the loops within the bytes, or for 1."""
+    too_large = bisect.bisect_right(range(1, most + 1), loop_bytes, key=lambda unrolling: write(unrolling).loop_bytes)
+    return write(max(too_large, 1))
+
+
+def _bytes(line: str, feature: Feature) -> int:
+    """No less than the assembler makes of it."""
+    if not re.match(r" +[a-z.]", line):
+        return 0
+    if feature is Feature.THUMB or _NARROW.fullmatch(line.strip()):
+        return 2
+    access = re.fullmatch(r" +(ldr|str)(b?) +r[0-7], \[(r[0-7]|sp)(?:, #(\d+))?\]", line)
+    if not access:
+        return 4
+    offset, step = int(access[4] or 0), 1 if access[2] else 4
+    reach = (0 if access[2] else 1024) if access[3] == "sp" else 32 * step
+    return 2 if offset < reach and offset % step == 0 else 4
 
 
 class Listing:
@@ -76,6 +113,15 @@ class Listing:
         self.place(label)
         yield
         self("bne", f"{label}b")
+
+    @contextmanager
+    def loop_until_break(self) -> Iterator[Callable[[str], None]]:
+        """Yields a function that leaves the loop on a condition, such as "eq"."""
+        start, end = self.new_label(), self.new_label()
+        self.place(start)
+        yield lambda condition: self(f"b{condition}", f"{end}f")
+        self("b", f"{start}b")
+        self.place(end)
 
 
 def at(base: str, offset: int = 0) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -93,6 +93,14 @@ class Sweep:
         down, across = (np.arange(axis.taps) * axis.dilation * axis.pitch for axis in (self.rows, self.columns))
         return np.add.outer(down, across).ravel()
 
+    def in_strips(self, span: int) -> "Sweep":
+        """The same sweep where `span` neighbouring outputs of a row, one input apart, count as one pixel."""
+        columns = self.columns
+        wider = replace(
+            columns, outputs=columns.outputs // span, taps=columns.taps + span - 1, stride=columns.stride * span
+        )
+        return replace(self, columns=wider, output_channels=self.output_channels * span)
+
     def output_rows(self, b: KernelBuilder) -> tuple[Expr, Expr]:
         return b.rows(self.window) if self.images == 1 else (0, self.rows.outputs)
 
@@ -172,7 +180,7 @@ class Taps:
 
 @contextmanager
 def each_stretch(b: KernelBuilder) -> Iterator[tuple[Expr, int]]:
-    """For a kernel whose operands share one shape: yields a start and a length, by rows where that helps to save RAM."""
+    """For a kernel whose operands share one shape: yields a start and a length, row by row where that saves RAM."""
     result = b.node.output
     if len(result.shape) == 4 and result.shape[0] == 1:
         first, end = b.rows(Window((1, 1)))

@@ -27,6 +27,14 @@ def convolution(net):
     return net.conv(x, channels, net.any_window(x), groups, net.any_clamp(), per_channel=net.pick(True, True, False))
 
 
+def convolution_3_wide(net):
+    """Large enough for Winograd's form to be chosen."""
+    width, padding = net.pick((16, (1, 1)), (14, (0, 0)), (20, (2, 0)))
+    window = Window((net.pick(1, 3, 3), 3), (net.pick(1, 2), 1), padding=((1, 1), padding))
+    x = net.input(1, 24, width, net.pick(8, 12, 28))
+    return net.conv(x, net.pick(4, 12), window, clamp=net.any_clamp(), per_channel=net.pick(True, True, False))
+
+
 def pointwise(net):
     x = image(net, net.pick(1, 3, 4, 8, 18, 33, 64, 70, 131))
     return net.conv(x, net.pick(1, 2, 5, 7, 8, 16, 22), clamp=net.any_clamp(), per_channel=net.pick(True, False))
@@ -61,7 +69,9 @@ def addition(net):
 
 
 @pytest.mark.parametrize(("cpu", "precision"), TARGETS)
-@pytest.mark.parametrize("layer", [convolution, pointwise, dense, depthwise, depthwise_3x3, pool, addition])
+@pytest.mark.parametrize(
+    "layer", [convolution, convolution_3_wide, pointwise, dense, depthwise, depthwise_3x3, pool, addition]
+)
 def test_random_layers_equal_the_reference(layer, cpu, precision):
     check(layer, cpu, precision, seed=TARGETS.index((cpu, precision)))
 

@@ -10,6 +10,7 @@ from mcugen.backend.assembly import MicroKernel
 from mcugen.backend.kernel import KernelBuilder
 from mcugen.backend.tir.expressions import Expr
 from mcugen.backend.tir.function import Buffer
+from mcugen.backend.windows import Sweep
 from mcugen.graph import Array, DType, Node
 from mcugen.graph.operators import Clamp
 
@@ -28,6 +29,7 @@ class Product:
     runs: int
     is_contiguous: bool
     """Whether the patches are the input as it lies: one run each, one after the other."""
+    sweep: Sweep | None = None
 
     @property
     def channels(self) -> int:
@@ -57,12 +59,18 @@ class Engine(ABC):
     """Holds the patches of up to `pixels` pixels, each in a slot, and computes all of a group's channels for them."""
 
     pixels: int
+    span = 1
+    """How many neighbouring outputs of a row count as one pixel, whose patch is then that much wider."""
     rereads_input = False
     """Whether `multiply_contiguous` still reads the input after it has begun to write."""
 
     def __init__(self, b: KernelBuilder, product: Product) -> None:
         self.b = b
         self.product = product
+
+    @property
+    def run_length(self) -> int:
+        return self.product.run_length
 
     @abstractmethod
     def take(self, slot: Expr, run: Expr, source: Buffer, count: int = 1, pitch: int = 0) -> None:

@@ -72,7 +72,8 @@ def analyse(node: Node, clamp: Clamp) -> Sums | None:
     # Dead channels have wild scales and biases; but their output is a constant, which needs neither.
     wild = (reach > _USUAL_SUM) | (shifts > MOST_SHIFT - 7) | (mantissas == 0)
     tame_shift = int(shifts[~wild].max()) if not wild.all() else 1
-    for channel in np.flatnonzero(wild & (shifts >= 0) & (reach < 2**31)):
+    has_own_scale = len(set(multipliers)) > 1
+    for channel in np.flatnonzero((wild | has_own_scale) & (shifts >= 0) & (reach < 2**31)):
         ends = np.clip(scaled(np.array([least[channel], most[channel]]), multipliers[channel]) + zero_point, low, high)
         if ends[0] == ends[1]:
             weights[channel] = biases[channel] = reach[channel] = mantissas[channel] = 0

@@ -16,8 +16,8 @@ def emit_dense(b: KernelBuilder) -> None:
     node = b.node
     assert isinstance(node.operator, Dense)
     pixels = node.output.count // node.inputs[1].shape[0]
-    engine = _engine(b, Product(node, node.operator.clamp, pixels, groups=1, runs=1, is_contiguous=True))
-    _contiguous(b, engine, 0, pixels, 1)
+    product = Product(node, node.operator.clamp, pixels, groups=1, runs=1, is_contiguous=True)
+    _choose(b, product, lambda engine: _contiguous(b, engine, 0, pixels, 1))
 
 
 def emit_conv(b: KernelBuilder) -> None:
@@ -29,13 +29,16 @@ def emit_conv(b: KernelBuilder) -> None:
         return
     is_contiguous = conv.groups == 1 and _has_contiguous_patches(sweep)
     runs = 1 if is_contiguous else count_runs(sweep, conv.groups)
-    engine = _engine(b, Product(node, conv.clamp, sweep.pixels, conv.groups, runs, is_contiguous))
-    if not is_contiguous:
-        _gathered(b, sweep, engine)
-    elif conv.window == Window((1, 1)) and sweep.images == 1:
-        _contiguous(b, engine, *b.rows(conv.window), sweep.columns.outputs)
-    else:
-        _contiguous(b, engine, 0, sweep.pixels, 1)
+
+    def nest(engine: Engine) -> None:
+        if not is_contiguous:
+            _gathered(b, sweep.in_strips(engine.span), engine)
+        elif conv.window == Window((1, 1)) and sweep.images == 1:
+            _contiguous(b, engine, *b.rows(conv.window), sweep.columns.outputs)
+        else:
+            _contiguous(b, engine, 0, sweep.pixels, 1)
+
+    _choose(b, Product(node, conv.clamp, sweep.pixels, conv.groups, runs, is_contiguous, sweep), nest)
 
 
 def _has_contiguous_patches(sweep: Sweep) -> bool:
@@ -46,8 +49,12 @@ def _has_contiguous_patches(sweep: Sweep) -> bool:
     return is_pointwise or all(axis.taps == axis.size for axis in axes)
 
 
-def _engine(b: KernelBuilder, product: Product) -> Engine:
-    return b.choose(catalogue.engines(b, product))
+def _choose(b: KernelBuilder, product: Product, nest: Callable[[Engine], None]) -> None:
+    def around(make: Callable[[], Engine]) -> Callable[[], None]:
+        return lambda: nest(make())
+
+    nested = {name: around(make) for name, make in catalogue.engines(b, product).items()}
+    b.choose(catalogue.product_kernels(b, product) | nested)
 
 
 def _contiguous(b: KernelBuilder, engine: Engine, first_row: Expr, end_row: Expr, width: int) -> None:
@@ -69,7 +76,7 @@ def _contiguous(b: KernelBuilder, engine: Engine, first_row: Expr, end_row: Expr
 
 def _gathered(b: KernelBuilder, sweep: Sweep, engine: Engine) -> None:
     product, gatherer = engine.product, Gatherer(b, sweep, engine)
-    pitch, width = product.output_pitch, sweep.columns.outputs
+    pitch, width = sweep.output_channels, sweep.columns.outputs
     first_row, end_row = sweep.output_rows(b)
     with b.loop("group", product.groups) as group:
         y = b.output().after(group * product.channels)

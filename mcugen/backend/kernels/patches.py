@@ -29,14 +29,14 @@ class Gatherer:
     def __init__(self, b: KernelBuilder, sweep: Sweep, engine: Engine) -> None:
         self._b, self._sweep, self._engine = b, sweep, engine
         self._along = run_axis(sweep, engine.product.groups)
-        x, length = b.node.inputs[0], engine.product.run_length
+        x, length = b.node.inputs[0], engine.run_length
         self._padding = b.constant("padding", np.full(length, x.zero_point, x.dtype.value))
         if self._along and self._along.is_padded:
             self._staged = b.scratch("staged", length, x.dtype)
 
     def gather(self, place: Place, group: Expr, slot: Expr) -> None:
         b, rows, columns = self._b, self._sweep.rows, self._sweep.columns
-        x = b.input().after(place.corner + group * self._engine.product.run_length)
+        x = b.input().after(place.corner + group * self._engine.run_length)
         if self._along is None:
             self._tap_by_tap(place, x, slot)
         elif not (rows.is_padded or columns.is_padded):
@@ -76,7 +76,7 @@ class Gatherer:
         first, end = axis.taps_inside(origin)
         start = b.let("start", minimum(first, axis.taps) * axis.pitch)
         count = b.let("count", maximum(end * axis.pitch - start, 0))
-        copy(b, self._staged, self._padding, self._engine.product.run_length)
+        copy(b, self._staged, self._padding, self._engine.run_length)
         return start, count
 
     def _take_clipped(self, run: Buffer, slot: Expr, index: Expr, clip: tuple[Expr, Expr]) -> None:

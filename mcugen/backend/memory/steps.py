@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 
 from mcugen.backend.kernel import Kernel
@@ -32,7 +33,7 @@ class Step:
     def scratch_bytes(self) -> int:
         return max(kernel.scratch_bytes for kernel in self.kernels)
 
-    @property
+    @cached_property
     def extra_cycles(self) -> int:
         """A rough price of running in bands."""
         if not self.bands:

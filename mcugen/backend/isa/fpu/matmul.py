@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.backend.assembly import Feature, Listing, MicroKernel, at
+from mcugen.backend.assembly import COLD_LOOP_BYTES, HOT_LOOP_BYTES, Feature, Listing, MicroKernel, at, largest_within
 from mcugen.backend.isa.engine import MOST_MACS_IN_COLD_CODE, BlockStream, PlainEngine, Product, words
 from mcugen.backend.isa.thumb2 import add_constant, frame, repeat, set_constant
 from mcugen.backend.kernel import KernelBuilder
@@ -22,8 +22,7 @@ _STREAM, _Y, _BLOCKS, _TURNS = "r1", "r2", "r3", "r12"
 _PATCHES = ("r0", "r4", "r5", "r6")
 _WORDS = ("r7", "r8")
 _CALLER_SAVED = 16
-_HOT_MACS_PER_TURN = 64
-_COLD_MACS_PER_TURN = 16
+_MOST_TAPS_PER_TURN = 16
 
 
 def tiles(product: Product) -> list[tuple[int, int]]:
@@ -42,8 +41,9 @@ class FloatEngine(PlainEngine):
         is_scaled = product.node.inputs[1].dtype == DType.INT8
 
         def kernel_for(channels: int, blocks: int) -> MicroKernel:
-            tile = _Tile(count, channels, blocks, product.depth, product.output_pitch, is_scaled, product.clamp, is_hot)
-            return _Writer(tile).write()
+            tile = _Tile(count, channels, blocks, product.depth, product.output_pitch, is_scaled, product.clamp)
+            loop_bytes = HOT_LOOP_BYTES if is_hot else COLD_LOOP_BYTES
+            return largest_within(loop_bytes, _MOST_TAPS_PER_TURN, lambda taps: _Writer(tile, taps).write())
 
         self._stream.run(kernel_for, patches, group, y)
 
@@ -67,12 +67,11 @@ class _Tile:
     output_pitch: int
     is_scaled: bool
     clamp: Clamp
-    is_hot: bool
 
 
 class _Writer:
-    def __init__(self, tile: _Tile) -> None:
-        self.tile, self.asm = tile, Listing()
+    def __init__(self, tile: _Tile, most_taps: int) -> None:
+        self.tile, self.most_taps, self.asm = tile, most_taps, Listing()
         self.taps_per_load = 2 if tile.pixels > 1 else 4
         numbers = iter(range(32))
 
@@ -121,10 +120,10 @@ class _Writer:
                 asm("vmov.f32", total, bias)
 
     def _reduce(self) -> None:
-        tile = self.tile
-        macs = (_HOT_MACS_PER_TURN if tile.is_hot else _COLD_MACS_PER_TURN) // (2 if tile.is_scaled else 1)
-        taps = max(macs // (tile.pixels * tile.channels), 1)
-        turns, rest = divmod(tile.depth, taps)
+        depth = self.tile.depth
+        fitting = [taps for taps in range(1, self.most_taps + 1) if taps + depth % taps <= self.most_taps]
+        taps = max(fitting, key=lambda taps: (taps % 2 == 0, taps))
+        turns, rest = divmod(depth, taps)
         if turns:
             with repeat(self.asm, turns, _TURNS):
                 self._taps(taps)

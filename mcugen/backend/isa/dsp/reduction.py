@@ -1,0 +1,184 @@
+"""The inner loop of the `smlad` micro-kernels: a few pixels by a few channels, summed over a patch.
+
+Limits: the sums, a temporary for each pixel and two more must fit in twelve registers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+import numpy as np
+
+from mcugen.backend.assembly import Listing, at
+from mcugen.backend.isa.thumb2 import REGISTERS
+from mcugen.graph import Array
+
+X, STREAM = "r0", "r1"
+MOST_STEPS = 16
+"""Up to here, every load has an encoding of two bytes."""
+_LOOP_CYCLES = 6
+_MOST_POST_INDEX = 255
+
+
+class Packing(Enum):
+    """What a word of weights holds."""
+
+    RAW = auto()
+    """Two taps of two channels, each half `256 * odd + even`. `sxtb16` gives the even channel's weights, and the word
+    as it is feeds a second sum; the difference of the two is 256 times the odd channel's, which must fit 24 bits."""
+    BYTES = auto()
+    """The same as plain bytes, which takes a second `sxtb16`."""
+    HALVES = auto()
+    """Two taps of one channel."""
+
+    def lay_out(self, weights: Array) -> Array:
+        """From [channels, words of a patch, 2]. Unless each has words of its own, the channels are even in number."""
+        if self is not Packing.HALVES:
+            weights = 256 * weights[1::2] + (weights[::2] if self is Packing.RAW else weights[::2] & 0xFF)
+        return np.ascontiguousarray(weights.transpose(1, 0, 2), "<i2")
+
+
+@dataclass(frozen=True)
+class Reduction:
+    pixels: int
+    channels: int
+    depth: int
+    """Words in a widened patch, or bytes in one that is not widened."""
+    word_pitch: int | None
+    """Bytes from one word of a widened patch to its next. None for one pixel that is read as int8."""
+    packing: Packing
+    most_steps: int = MOST_STEPS
+    """How many may be unrolled. A step takes one word of each patch."""
+
+    @cached_property
+    def temporaries(self) -> Sequence[str]:
+        wanted = self._value_count + self._words_per_step + (self.packing is Packing.BYTES)
+        return REGISTERS[2:][: min(max(wanted, 4), 12 - self.pixels * self._lanes)]
+
+    @cached_property
+    def sums(self) -> list[Sequence[str]]:
+        """For each pixel, a register for each channel."""
+        registers = REGISTERS[2 + len(self.temporaries) :]
+        return [registers[pixel * self._lanes :][: self._lanes] for pixel in range(self.pixels)]
+
+    @property
+    def registers(self) -> list[str]:
+        return [*self.temporaries, *(total for sums in self.sums for total in sums)]
+
+    @property
+    def bytes_to_loop_end(self) -> int | None:
+        """How far the patch's pointer has gone when the loop ends; None without a loop."""
+        before, body, turns = self._unrolling
+        return (before + body * turns) * self._x_step if turns > 1 else None
+
+    def write(self, asm: Listing, loop_end: str, *, loads_starts: bool = True) -> None:
+        """Moves both pointers past what it reads. The memory operand `loop_end` holds where X ends the loop."""
+        before, body, turns = self._unrolling
+        starts = self.sums[-1] if loads_starts else None
+        if starts:
+            asm("ldm", f"{STREAM}!", list(starts))
+            for sums in () if before else self.sums[:-1]:
+                for total, start in zip(sums, starts, strict=True):
+                    asm("mov", total, start)
+        self._steps(asm, before, starts)
+        with asm.loop(turns > 1):
+            self._steps(asm, body, None)
+            if turns > 1:
+                asm("ldr", self.temporaries[0], loop_end)
+                asm("cmp", X, self.temporaries[0])
+        for _ in range(self.depth % 4 if self._reads_bytes else 0):
+            asm("ldrsb", self.temporaries[0], f"[{X}]", 1)
+            uses = [(self.temporaries[:1], word) for word in range(self._words_per_value)]
+            self._multiply(asm, uses, 0, 4 * len(uses), None)
+
+    @property
+    def _reads_bytes(self) -> bool:
+        return self.word_pitch is None
+
+    @property
+    def _x_step(self) -> int:
+        return self.word_pitch or 4
+
+    @property
+    def _lanes(self) -> int:
+        return self.channels + self.channels % 2
+
+    @property
+    def _value_count(self) -> int:
+        return 2 if self._reads_bytes else self.pixels
+
+    @property
+    def _words_per_value(self) -> int:
+        return self._lanes if self.packing is Packing.HALVES else self._lanes // 2
+
+    @property
+    def _words_per_step(self) -> int:
+        return self._words_per_value * (2 if self._reads_bytes else 1)
+
+    @cached_property
+    def _unrolling(self) -> tuple[int, int, int]:
+        """The steps before the loop, the steps in it, and its turns. A step before it spares copying the starts."""
+        steps = self.depth // 4 if self._reads_bytes else self.depth
+        most = min(self.most_steps, _MOST_POST_INDEX // max(self._x_step, 4 * self._words_per_step))
+        if steps <= most:
+            return steps, 0, 0
+        copies = (self.pixels - 1) * self._lanes
+        plans = [(steps % body, body, steps // body) for body in range(1, most + 1) if steps % body + body <= most]
+        return min(plans, key=lambda plan: plan[2] * _LOOP_CYCLES + (0 if plan[0] else copies))
+
+    def _steps(self, asm: Listing, count: int, starts: Sequence[str] | None) -> None:
+        """Goes backwards, so that the last load through each pointer is at offset 0 and can advance it for free."""
+        values, step_bytes = self.temporaries[: self._value_count], 4 * self._words_per_step
+        operands = [[value] for value in values] if self._reads_bytes else [values]
+        uses = [(each, word) for each in operands for word in range(self._words_per_value)]
+        for step in reversed(range(count)):
+            for index in reversed(range(1 if self._reads_bytes else self.pixels)):
+                _load(asm, values[index], X, step * self._x_step + 4 * index, count * self._x_step)
+            self._multiply(asm, uses, step * step_bytes, count * step_bytes, starts)
+            starts = None
+
+    def _multiply(
+        self,
+        asm: Listing,
+        uses: Sequence[tuple[Sequence[str], int]],
+        offset: int,
+        advance: int,
+        starts: Sequence[str] | None,
+    ) -> None:
+        """Takes a word of the stream for each of `uses`. Loads stand together, so that they pipeline."""
+        free = list(self.temporaries[self._value_count :])
+        unpacked = free.pop() if self.packing is Packing.BYTES else None
+        pending = list(enumerate(uses))[::-1]
+        must_split = self._reads_bytes and len(uses) == self._words_per_step
+
+        def accumulate(values: Sequence[str], weights: str, lane: int) -> None:
+            for value, sums in zip(values, self.sums, strict=True):
+                asm("smlad", sums[lane], value, weights, (starts or sums)[lane])
+
+        while pending:
+            batch, pending = list(zip(free, pending, strict=False)), pending[len(free) :]
+            for weights, (index, _) in batch:
+                _load(asm, weights, STREAM, offset + 4 * index, advance)
+            if must_split:
+                even, odd = self.temporaries[:2]
+                asm("sxtb16", odd, f"{even}, ror #8")
+                asm("sxtb16", even, even)
+                must_split = False
+            for weights, (_, (values, word)) in batch:
+                if self.packing is Packing.HALVES:
+                    accumulate(values, weights, word)
+                    continue
+                if 2 * word + 1 < self.channels:
+                    if unpacked:
+                        asm("sxtb16", unpacked, f"{weights}, ror #8")
+                    accumulate(values, unpacked or weights, 2 * word + 1)
+                asm("sxtb16", weights, weights)
+                accumulate(values, weights, 2 * word)
+
+
+def _load(asm: Listing, register: str, pointer: str, offset: int, advance: int) -> None:
+    if offset:
+        asm("ldr", register, at(pointer, offset))
+    else:
+        asm("ldr", register, f"[{pointer}]", advance)
