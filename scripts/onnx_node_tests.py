@@ -42,10 +42,10 @@ class Outcome(NamedTuple):
 
 
 def counted_cases() -> list[TestCase]:
-    """Those that are not the expansion of another, and have only float32, int8, uint8, int32, int64 and bool tensors."""
+    """Those that expand no other, and have only float32, int8, uint8, int32, int64 and bool tensors."""
     types = DTYPES.keys() - {onnx.TensorProto.INT16}
     with warnings.catch_warnings(action="ignore"):
-        cases = collect_testcases(None)  # type: ignore[arg-type]
+        cases = collect_testcases(None)
     return [
         case
         for case in cases
@@ -156,7 +156,7 @@ def _reason(message: str) -> str:
     ):
         if sign in message and "is not supported" not in message:
             return reason
-    return message.partition("is not supported")[2].strip() or "not supported"
+    return message.partition("is not supported")[2].strip(" .") or "not supported"
 
 
 def main() -> int:

@@ -10,6 +10,7 @@ from mcugen.graph import Array
 CLOSE_DB = 60.0
 """Two float engines that add in another order stay well above this."""
 FAULT_HINT = "This is a fault in mcugen: please report it. Until it is mended, export the model without that operator."
+_NEARLY_INFINITE = 3e38
 _NEGLIGIBLE = 1e-6
 
 
@@ -27,7 +28,9 @@ def difference(
         wrong = np.count_nonzero(want != got)
         return f"{wrong} of {want.size} values differ" if wrong else None
     with np.errstate(all="ignore"):
-        want, got = (values.astype(np.float32).astype(float) - (zero_point or 0) for values in (want, got))
+        want, got = (x.astype(float) - (zero_point or 0) for x in (want, got))
+        # Runtimes differ on whether a mask is infinite or the largest float.
+        want, got = (np.where(np.abs(x) > _NEARLY_INFINITE, x * np.inf, x) for x in (want, got))
         errors = np.where((want == got) | (np.isnan(want) & np.isnan(got)), 0, np.abs(want - got))
     if not np.isfinite(errors).all():
         return f"{np.count_nonzero(~np.isfinite(errors))} of {want.size} values are finite on one side only"

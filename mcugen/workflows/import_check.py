@@ -99,12 +99,13 @@ def _check_foreign_regions(graph: Graph, samples: Sequence[_Sample]) -> None:
     traces = [interpreter.trace(sample) for sample in samples]
     nodes = tuple(replace(node, inputs=_copies(node.inputs), outputs=_copies(node.outputs)) for node in originals)
     program = Graph(tuple(x for n in nodes for x in n.inputs), tuple(y for n in nodes for y in n.outputs), nodes)
-    inputs = [[trace.get(x, x.data) for node in originals for x in node.inputs] for trace in traces]
+    inputs = [[x.value if x.is_constant else trace[x] for node in originals for x in node.inputs] for trace in traces]
     try:
         columns = zip(*run_on_host(program, inputs), strict=True)
     except InputError:
         raise _all_refusals(nodes) from None
-    for (node, tensor), actual in zip(((node, y) for node in originals for y in node.outputs), columns, strict=True):
+    results = [(node, y) for node in originals for y in node.outputs]
+    for (node, tensor), actual in zip(results, columns, strict=True):
         if found := difference([trace[tensor] for trace in traces], actual):
             message = f"The C code for node {node.name!r} does not compute what its operator should: {found}."
             raise CheckError("foreign-mismatch", message, FAULT_HINT)

@@ -40,8 +40,8 @@ def check_import(path: Path, options: ImportOptions, graph: Graph, samples: Sequ
             isinstance(value, Tensor) and (value.quantization or _is_quantizer(node)) and value.dtype != "float32"
         )
         zero_point = value.zero_point if isinstance(value, Tensor) and is_stored else None
-        pairs = ([values[name] for values in side] for side in (expected, isolated))
-        if found := difference(*pairs, least_db=_ROUNDED_DB if is_rounded else CLOSE_DB, zero_point=zero_point):
+        want, got = ([values[name] for values in side] for side in (expected, isolated))
+        if found := difference(want, got, _ROUNDED_DB if is_rounded else CLOSE_DB, zero_point):
             message = f"mcugen and {runtime.name} disagree on {node.op_type} node {node_name(node)!r}: {found}."
             raise CheckError("import-mismatch", message, FAULT_HINT)
     return _check_outputs(graph, imported.graph, samples, expected, runtime.name, is_rounded=is_rounded)
@@ -89,8 +89,8 @@ def _check_outputs(
         if not (found := differs(graph, index, _ROUNDED_OFTEN_DB if is_rounded else CLOSE_DB)):
             continue
         # Each node is right. A model may still make much of a rounding, as at a tie between two classes.
-        is_far = output.dtype == "float32" or output.quantization or not is_rounded
-        is_far = is_far and differs(graph, index, _UNRELATED_DB if is_rounded else _ROUNDED_DB)
+        is_measurable = output.dtype == "float32" or output.quantization or not is_rounded
+        is_far = is_measurable and differs(graph, index, _UNRELATED_DB if is_rounded else _ROUNDED_DB)
         if is_far and not differs(literal, index, CLOSE_DB):
             node = graph.producer(output)
             where = f"output {output.name!r}, from node {node.name if node else output.name!r}"

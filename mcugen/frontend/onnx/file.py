@@ -13,6 +13,7 @@ from mcugen.frontend import limits
 from mcugen.frontend.onnx.plain_outputs import make_outputs_plain
 
 OLDEST_OPSET = 7
+_ACCELERATOR_BLOBS = ("EPContext", "Snpe")
 
 
 def invalid(problem: str) -> InputError:
@@ -31,7 +32,8 @@ def load_model(path: Path) -> onnx.ModelProto:
     for tensor in _tensors(model):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             _load_external(tensor, path)
-    for entry in (*model.opset_import, *all_nodes(model.graph.node)):
+    entries: list[onnx.OperatorSetIdProto | onnx.NodeProto] = [*model.opset_import, *all_nodes(model.graph.node)]
+    for entry in entries:
         if entry.domain == "ai.onnx":
             entry.domain = ""
     keep_needed_nodes(model.graph)
@@ -98,13 +100,27 @@ def _parse(path: Path) -> onnx.ModelProto:
     bodies = [model.graph.node, *(function.node for function in model.functions)]
     limits.check_node_count(sum(map(len, bodies)))
     _check_text(model)
-    for entry in model.opset_import:
-        if entry.domain in ("", "ai.onnx") and not OLDEST_OPSET <= entry.version <= onnx.defs.onnx_opset_version():
+    if any(node.op_type in _ACCELERATOR_BLOBS for node in model.graph.node):
+        message = f"{path.name} was compiled for an accelerator, and no longer holds its layers."
+        raise InputError("unsupported-format", message, "Give the .onnx file that it was compiled from.")
+    for entry in (entry for entry in model.opset_import if entry.domain in ("", "ai.onnx")):
+        if entry.version < OLDEST_OPSET and _is_unchanged_since(model.graph, entry.version):
+            entry.version = OLDEST_OPSET
+        if not OLDEST_OPSET <= entry.version <= onnx.defs.onnx_opset_version():
             supported = f"{OLDEST_OPSET} to {onnx.defs.onnx_opset_version()}"
             message = f"{path.name} uses ONNX opset {entry.version}, and mcugen reads {supported}."
             hint = "Export it with opset 17, or convert it with onnx.version_converter."
             raise InputError("unsupported-opset", message, hint)
     return model
+
+
+def _is_unchanged_since(graph: onnx.GraphProto, opset: int) -> bool:
+    """Whether each of its operators means in `opset` what it means in the oldest that mcugen reads."""
+    try:
+        names = {node.op_type for node in all_nodes(graph.node) if not node.domain}
+        return all(onnx.defs.get_schema(name, OLDEST_OPSET).since_version <= opset for name in names)
+    except onnx.defs.SchemaError:
+        return False
 
 
 def _check_text(message: Message) -> None:

@@ -143,7 +143,7 @@ class _Scope:
             try:
                 self.visit(node, needed)
             except UnsupportedError as error:
-                raise UnsupportedError(f"for the sake of the {node.op_type} in it {error}".rstrip()) from None
+                raise (error if str(error) else UnsupportedError(f"while it uses {node.op_type}")) from None
         return [self.values[name] if name else None for name in outputs]
 
 
@@ -237,7 +237,7 @@ def _unsupported(refused: dict[tuple[str, str], list[str]]) -> InputError:
     lines = []
     for (op_type, reason), names in refused.items():
         others = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-        lines.append(f"  {op_type} ({quoted(names[:_NAMES_SHOWN])}{others}) is not supported {reason}".rstrip())
+        lines.append(f"  {op_type} ({quoted(names[:_NAMES_SHOWN])}{others}) is not supported {reason}".rstrip() + ".")
     message = "\n".join(["The model has nodes that mcugen cannot compile:", *lines])
     hint = "Export the model without them, for example by leaving pre- and post-processing to the application."
     return InputError("unsupported-operator", message, hint)

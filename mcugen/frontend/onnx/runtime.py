@@ -12,6 +12,13 @@ from mcugen.graph import Array
 
 _ONLY_FATAL_MESSAGES = 4
 _WIDELY_READ_IR_VERSION = 10
+# Among each operator's inputs: the activations' zero point, then the weights and their zero points.
+_PRODUCTS: dict[str, tuple[int | None, ...]] = {
+    **dict.fromkeys(("QGemm", "QLinearConv", "QLinearMatMul"), (2, 3, 5)),
+    "DynamicQuantizeLSTM": (None, 1, 2, 9, 11),
+    "DynamicQuantizeMatMul": (None, 1, 3),
+    "MatMulInteger": (2, 1, 3),
+}
 
 
 class Runtime:
@@ -20,6 +27,7 @@ class Runtime:
         self._inputs = [value.name for value in true_inputs(model.graph)]
         self._outputs = list(tensors or (value.name for value in model.graph.output))
         _loosen(model, self._outputs)
+        _use_unsigned_weights(model.graph)
         try:
             self.name, self._session = "onnxruntime", _onnxruntime_session(model)
         except Exception as refusal:  # Neither runtime's errors share a base class.
@@ -53,13 +61,33 @@ def _loosen(model: onnx.ModelProto, outputs: Sequence[str]) -> None:
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(outputs))
 
 
+def _use_unsigned_weights(graph: onnx.GraphProto) -> None:
+    """On x86 without VNNI, onnxruntime's products of uint8 and int8 saturate. Those of two uint8 are exact."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+
+    def is_signed(node: onnx.NodeProto, index: int | None) -> bool:
+        tensor = constants.get(node.input[index]) if index is not None and index < len(node.input) else None
+        return tensor is not None and tensor.data_type == onnx.TensorProto.INT8
+
+    for node in (node for node in graph.node if node.op_type in _PRODUCTS):
+        input_zero, *positions = _PRODUCTS[node.op_type]
+        if is_signed(node, input_zero) or not all(is_signed(node, index) for index in positions if index):
+            continue
+        for index in filter(None, positions):
+            signed = constants[node.input[index]]
+            node.input[index] = name = f"{signed.name}/unsigned"
+            if name not in constants:
+                values = (onnx.numpy_helper.to_array(signed).astype(np.int16) + 128).astype(np.uint8)
+                constants[name] = onnx.numpy_helper.from_array(np.asarray(values), name)
+                graph.initializer.append(constants[name])
+
+
 def _onnxruntime_session(model: onnx.ModelProto) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    # Its fused int8 kernels saturate on x86 without VNNI.
+    # Its optimizer would bring in the products that saturate.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.x64quantprecision", "1")
     options.intra_op_num_threads = 1
     options.log_severity_level = _ONLY_FATAL_MESSAGES
     return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])

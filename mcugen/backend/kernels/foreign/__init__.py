@@ -17,5 +17,6 @@ def emit(b: KernelBuilder) -> None:
         region = Region(b, model)
         for module in (arithmetic, fourier, indexing, resize, scans, trees, windows):
             if lower := module.lowering(region):
-                return lower(region)
-    return relax.lower(b, model)
+                lower(region)
+                return
+    relax.lower(b, model)

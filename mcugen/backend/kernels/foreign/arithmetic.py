@@ -57,6 +57,17 @@ def _is_infinite(region: Region, x: Expr) -> Expr:
     return tirx.any(*tests) if tests else False
 
 
+def _cast(region: Region, x: Expr) -> Expr:
+    source, target = region.inputs[0].dtype, region.outputs[0].dtype
+    if target == DType.BOOL:
+        return tirx.NE(x, literal(0, source))
+    if source != _FLOAT or target == _FLOAT:
+        return x
+    whole = _WIDE if target == _WIDE else DType.INT32
+    fits = call(_FLOAT, "fabsf", x) < -float(whole.limits[0])
+    return select(fits, cast(x, whole), literal(whole.limits[0], whole))
+
+
 def _libm(name: str) -> _Function:
     return lambda _, x: call(_FLOAT, name, x)
 
@@ -76,6 +87,7 @@ _INTEGER: dict[str, _Function] = {
 }
 _ANY: dict[str, _Function] = {
     **{name: _libm(f"{name.lower()}f") for name in ("Acosh", "Asinh", "Atanh", "Expm1", "Log1p")},
+    "Cast": _cast,
     "IsInf": _is_infinite,
     "Mod": _modulo,
     "Pow": _power,

@@ -74,10 +74,14 @@ def _conv_transpose(region: Region) -> None:
     inputs, outputs = x.shape[1] // region.attributes["group"], weights.shape[1]
     with region.each(y.shape) as at:
         y[at] = bias[at[1:2]] if bias else 0.0
-    with region.each(x.shape) as at, _taps(region, axes, at[2:]) as (tap, place):
-        with b.when(_inside(place, y.shape[2:])), b.loop("filter", outputs) as filter_:
-            target = [at[0], quotient(at[1], inputs) * outputs + filter_, *place]
-            y[target] = y[target] + x[at] * weights[[at[1], filter_, *tap]]
+    with (
+        region.each(x.shape) as at,
+        _taps(region, axes, at[2:]) as (tap, place),
+        b.when(_inside(place, y.shape[2:])),
+        b.loop("filter", outputs) as filter_,
+    ):
+        target = [at[0], quotient(at[1], inputs) * outputs + filter_, *place]
+        y[target] = y[target] + x[at] * weights[[at[1], filter_, *tap]]
 
 
 def _conv(region: Region) -> None:

@@ -1,5 +1,7 @@
 """What leaves no trace in the graph: shapes, sequences, and branches and loops whose course is known."""
 
+import math
+
 import numpy as np
 
 from mcugen.frontend import limits
@@ -18,6 +20,13 @@ def _constant(call: Call) -> Result:
 
 def _shape(call: Call) -> Result:
     return np.array(call.x.shape[call.attributes.get("start") : call.attributes.get("end")], np.int64)
+
+
+def _range(call: Call) -> Result:
+    start, limit, step = (call.constant(index).item() for index in range(3))
+    count = max(math.ceil((limit - start) / step), 0)
+    limits.check_tensor_bytes(call.builder.name, count * call.constant(0).itemsize)
+    return np.asarray(start + np.arange(count) * step, call.constant(0).dtype)
 
 
 def _decided(condition: Value, what: str) -> bool:
@@ -138,6 +147,7 @@ MAPPINGS: dict[str, Mapper] = {
     "Optional": _first,
     "OptionalGetElement": _first,
     "OptionalHasElement": lambda call: np.array(any(value is not None for value in call.inputs)),
+    "Range": _range,
     "Scan": _scan,
     "SequenceAt": lambda call: _sequence(call)[_position(call, 1, 0)],
     "SequenceConstruct": Call.operands,

@@ -9,6 +9,15 @@ from mcugen.frontend.onnx.mappings.elementwise import cast_to
 from mcugen.graph import Array
 from mcugen.graph import operators as op
 
+_RESIZE_CHOICES = {
+    "mode": ("nearest", "linear", "cubic"),
+    "nearest_mode": ("ceil", "floor", "round_prefer_ceil", "round_prefer_floor"),
+    "coordinate_transformation_mode": (
+        *("align_corners", "asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"),
+        *("tf_crop_and_resize", "tf_half_pixel_for_nn"),
+    ),
+}
+
 
 def _within(indices: Array, sizes: Array | int) -> Array:
     if ((indices < -sizes) | (indices >= sizes)).any():
@@ -29,10 +38,28 @@ def _gather(call: Call) -> Result:
     return call.builder.reshape(taken, result_shape)
 
 
+def _check_reduction(call: Call) -> Result:
+    if (reduction := call.attributes.get("reduction", "none")) not in ("add", "max", "min", "mul", "none"):
+        raise UnsupportedError(f"with the reduction {reduction}")
+    return None
+
+
+def _check_elements(call: Call) -> Result:
+    """Shape inference lets these through, and the C would leave its arrays."""
+    (x, indices, *updates), axis = call.operands(), call.axis()
+    sizes = enumerate(zip(indices.shape, x.shape, strict=True))
+    if any(size > limit for other, (size, limit) in sizes if other != axis) or any(
+        u.shape != indices.shape for u in updates
+    ):
+        raise ValueError("the indices do not fit the data")
+    return _check_reduction(call)
+
+
 def _scatter_nd(call: Call) -> Result:
     """PyTorch writes `x[a:b, c:d] = y` with an index for every element. Such a box needs no table."""
     builder, (x, indices, updates) = call.builder, call.operands()
     depth = indices.shape[-1]
+    _check_reduction(call)
     if tuple(updates.shape) != (*indices.shape[:-1], *x.shape[depth:]):
         raise ValueError("the updates do not fit the indices")
     if not isinstance(indices, np.ndarray):
@@ -94,6 +121,9 @@ def _check_resize(call: Call) -> Result:
     settings = [call.constant(index) for index in range(1, len(call.inputs)) if call.optional(index) is not None]
     if not all(np.isfinite(values).all() for values in settings):
         raise ValueError("a scale or a bound is not a number")
+    for name, known in _RESIZE_CHOICES.items():
+        if call.attributes.get(name, known[0]) not in known:
+            raise UnsupportedError(f"with {name} {call.attributes[name]}")
     if call.attributes["coordinate_transformation_mode"] == "align_corners" and call.optional(3) is None:
         lengths = np.array(call.x.shape)[call.attributes.get("axes", slice(None))] * call.constant(2)
         if (np.abs(lengths - np.rint(lengths)) > 1e-3).any():
@@ -139,6 +169,7 @@ MAPPINGS: dict[str, Mapper] = {
     **dict.fromkeys(("CumProd", "CumSum", "DFT"), _needs_constants),
     "EyeLike": _eye_like,
     "Gather": _gather,
+    **dict.fromkeys(("GatherElements", "ScatterElements"), _check_elements),
     "OneHot": _one_hot,
     "Resize": _resize,
     "ReverseSequence": _reverse_sequence,

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from mcugen.frontend.onnx.builder import Operand, dtype_of
+from mcugen.frontend.onnx.builder import Operand, UnsupportedError, dtype_of
 from mcugen.frontend.onnx.call import Call, Mapper, Result
 from mcugen.graph import Array, DType, Shape, Tensor
 from mcugen.graph import operators as op
@@ -99,6 +99,8 @@ def _phase_filters(axes: Sequence[Axis], groups: int, weights: Array) -> Array:
 
 def _pool(call: Call) -> Result:
     axes = sliding_axes(call.attributes, call.x.shape[2:], call.attributes["kernel_shape"])
+    if call.attributes.get("count_include_pad") and any(axis.overrun and axis.dilation > 1 for axis in axes):
+        raise UnsupportedError("with dilations, ceil_mode and count_include_pad together, on which runtimes disagree")
     has_kernel = call.is_float or (isinstance(call.x, Tensor) and call.x.quantization)
     if len(axes) > 2 or call.wants(1) or not has_kernel:
         return None
@@ -156,11 +158,13 @@ def _mat_mul(call: Call) -> Result:
 
 def _gemm(call: Call) -> Result:
     attributes = call.attributes
+    if not call.is_float or any(len(call.operand(index).shape) != 2 for index in (0, 1)):
+        return None
     a, b = (
         call.builder.transpose(call.operand(index), (1, 0)) if attributes.get(flag) else call.operand(index)
         for index, flag in enumerate(("transA", "transB"))
     )
-    if attributes.keys() - {"alpha", "beta", "transA", "transB"} or not call.is_float:
+    if attributes.keys() - {"alpha", "beta", "transA", "transB"}:
         return None
     product, addend = call.op("MatMul", a, b), call.optional(2)
     if attributes["alpha"] != 1:

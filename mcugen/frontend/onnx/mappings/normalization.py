@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from mcugen.frontend.onnx.builder import Operand, UnsupportedError, count_of
+from mcugen.frontend.onnx.builder import Operand, UnsupportedError, count_of, dtype_of
 from mcugen.frontend.onnx.call import Call, Mapper, Result
 from mcugen.frontend.onnx.mappings.elementwise import cast_to
+from mcugen.graph import DType
 from mcugen.graph import operators as op
 
 
@@ -25,9 +26,14 @@ def _reduce(call: Call) -> Result:
     shape = _reduced_shape(call)
     if math.prod(shape) == count_of(call.x):
         return call.builder.reshape(call.x, shape)
+    axes = tuple(_axes(call))
+    if dtype_of(call.x) == DType.BOOL:
+        numbers = cast_to(call, call.x, "int32")
+        return cast_to(
+            call, call.op(call.node.op_type, numbers, np.array(axes), keepdims=call.attributes["keepdims"]), "bool"
+        )
     if not call.is_float:
         return None
-    axes = tuple(_axes(call))
     operators = {
         "ReduceMax": op.Reduce("max", axes),
         "ReduceMean": op.Mean(axes),

@@ -5,8 +5,9 @@ import math
 
 import numpy as np
 
-from mcugen.frontend.onnx.builder import Operand, count_of, dtype_of
+from mcugen.frontend.onnx.builder import Operand, UnsupportedError, count_of, dtype_of
 from mcugen.frontend.onnx.call import Call, Mapper, Result
+from mcugen.graph import Array, Tensor
 from mcugen.graph import operators as op
 
 _MOST_PARTS = 8
@@ -73,28 +74,32 @@ def _concat(call: Call) -> Result:
 
 
 def _pad(call: Call) -> Result:
-    builder, x, rank = call.builder, call.x, len(call.x.shape)
-    pads, axes = call.integers("pads", 1) or [], call.integers("axes", 3) or range(rank)
+    builder, x, mode = call.builder, call.x, call.attributes["mode"]
+    pads, axes = call.integers("pads", 1) or [], call.integers("axes", 3) or range(len(x.shape))
     given = dict(zip(map(call.axis, axes), zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
-    x = builder.slice(x, {axis: slice(max(-a, 0), x.shape[axis] + min(b, 0)) for axis, (a, b) in given.items()})
-    widths = tuple((max(a, 0), max(b, 0)) for a, b in (given.get(axis, (0, 0)) for axis in range(rank)))
-    if not np.any(widths):
-        return x
-    if (mode := call.attributes["mode"]) != "constant":
+    widths = tuple((max(a, 0), max(b, 0)) for a, b in (given.get(axis, (0, 0)) for axis in range(len(x.shape))))
+    cuts = {axis: slice(max(-before, 0), min(after, 0) or None) for axis, (before, after) in given.items()}
+    if mode not in ("constant", "edge", "reflect", "wrap"):
+        raise UnsupportedError(f"with mode {mode}")
+    if mode != "constant":
+        x = builder.slice(x, cuts)
         for axis, width in enumerate(widths):
-            x = take(call, x, axis, np.pad(np.arange(x.shape[axis]), width, mode))
+            x = _take(call, x, axis, np.pad(np.arange(x.shape[axis]), width, mode)) if any(width) else x
         return x
-    fill = call.optional(2)
-    if fill is None or isinstance(fill, np.ndarray):
-        value = float(call.attributes.get("value", 0) if fill is None or not fill.size else fill.item())
-        shape = [size + sum(width) for size, width in zip(x.shape, widths, strict=True)]
-        if not count_of(x):
-            return np.full(shape, value, dtype_of(x))
-        return builder.emit(op.Pad(widths, value), [x], shape)
-    return None
+    if isinstance(fill := call.optional(2), Tensor):
+        return None
+    value = call.attributes.get("value", 0) if fill is None or not fill.size else fill.item()
+    if not call.is_float and value != float(np.float32(value)):
+        return None
+    shape = [size + sum(width) for size, width in zip(x.shape, widths, strict=True)]
+    if not count_of(x):
+        x = np.full(shape, value, dtype_of(x))
+    elif np.any(widths):
+        x = builder.emit(op.Pad(widths, float(value)), [x], shape)
+    return builder.slice(x, cuts)
 
 
-def take(call: Call, x: Operand, axis: int, positions: np.typing.NDArray[np.int64]) -> Operand:
+def _take(call: Call, x: Operand, axis: int, positions: Array) -> Operand:
     """The elements at `positions` along `axis`: as slices while few are needed, because those work in any layout."""
     runs: list[range] = []
     for position in positions.tolist():
