@@ -57,7 +57,7 @@ def unchanged(graph: Graph, options: QuantizeOptions, samples: Samples | None) -
     unused = [
         "--" + name.replace("input_ranges", "input_range").replace("_", "-")
         for name, default in vars(defaults).items()
-        if getattr(options, name) not in (default, "none", precision.label)
+        if name != "graph_passes" and getattr(options, name) not in (default, "none", precision.label)
     ]
     notes = [f"These layers run in float: {_listed(floats)}."] if floats else []
     if samples:

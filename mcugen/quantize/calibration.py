@@ -33,7 +33,7 @@ def _float_groups(graph: Graph) -> list[Group]:
     return [group for group in range_groups(graph) if group[0].dtype is DType.FLOAT32]
 
 
-def by_global_scale(graph: Graph, scale: float, given: Mapping[Tensor, Range]) -> Calibration:
+def by_global_scale(graph: Graph, scale: float, given: Sequence[Range | None]) -> Calibration:
     chosen: dict[Tensor, Range] = {}
     for group in _float_groups(graph):
         clamps: list[Clamp] = [getattr(node.operator, "clamp", NO_CLAMP) for node in writers(graph, group[:1])]
@@ -43,9 +43,9 @@ def by_global_scale(graph: Graph, scale: float, given: Mapping[Tensor, Range]) -
 
 
 def calibrate(
-    graph: Graph, samples: Samples, method: Method, given: Mapping[Tensor, Range], progress: Progress
+    graph: Graph, samples: Samples, method: Method, given: Sequence[Range | None], progress: Progress
 ) -> Calibration:
-    """`given` has the ranges that the user stated for inputs."""
+    """`given` has each input's range, where that is settled already."""
     histograms = {group: Histogram() for group in _float_groups(graph)}
     watched = [(tensor, histogram) for group, histogram in histograms.items() for tensor in _used(graph, group)]
     scores = {group: logits.Scores(node) for group in histograms if (node := _sole_reader(graph, group, Softmax))}
@@ -90,13 +90,13 @@ def _used(graph: Graph, group: Group) -> list[Tensor]:
     ]
 
 
-def _stated_range(graph: Graph, group: Group, given: Mapping[Tensor, Range]) -> Range | None:
+def _stated_range(graph: Graph, group: Group, given: Sequence[Range | None]) -> Range | None:
     if not has_one_origin(graph, group):
         return None
     producer = graph.producer(group[0])
     if producer and isinstance(producer.operator, Softmax) and not producer.operator.logarithm:
         return 0.0, 255 / 256
-    return given.get(group[0])
+    return given[graph.inputs.index(group[0])] if group[0] in graph.inputs else None
 
 
 def _sole_reader(graph: Graph, group: Group, kind: type) -> Node | None:

@@ -20,7 +20,7 @@ from mcugen.samples import Samples
 
 _STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
 # A channel that was quiet during calibration may not always be, so each counts as at least this share of the widest.
-_LEAST_SHARE = 0.1
+_LEAST_SHARE = 0.25
 # Error-aware rounding later removes most of the weights' noise.
 _WEIGHT_NOISE_LEFT = 0.25
 

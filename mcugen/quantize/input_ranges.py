@@ -4,19 +4,18 @@ An input cannot be equalized, so a few large values in one feature can leave all
 Whether those values matter, only the model can say.
 """
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mcugen.graph import Array, DType, Graph, Tensor
 from mcugen.graph.operators import Softmax
-from mcugen.quantize.calibration import Calibration
-from mcugen.quantize.groups import has_one_origin, range_groups
+from mcugen.quantize.calibration import observed_ranges
 from mcugen.quantize.metrics import relative_noise, sqnr_db
 from mcugen.quantize.options import Range
 from mcugen.quantize.progress import Progress
-from mcugen.quantize.ranges import CLIPPING_WEIGHT, quantization_for
+from mcugen.quantize.ranges import quantization_for
 from mcugen.quantize.running import real_outputs, some
 from mcugen.reference import to_real, to_stored
 from mcugen.samples import Samples
@@ -25,24 +24,36 @@ _MOST_SAMPLES = 200
 _LEAST_SAMPLES = 32
 _NARROWING = 0.94
 _MOST_CLIPPED_SHARE = 0.005
+# New data has longer tails than the samples.
+_CLIPPING_WEIGHT = 2.0
 _EXACT_DB = 80
 
 
-def narrow_inputs(
-    graph: Graph, calibration: Calibration, samples: Samples, stated: Collection[Tensor], progress: Progress
-) -> Calibration:
+@dataclass(frozen=True, eq=False)
+class ClippedSamples(Samples):
+    """As the quantized model will see them, so that later ranges are not spent on values that cannot occur."""
+
+    ranges: Sequence[Range | None] = ()
+
+    def row(self, index: int) -> list[Array]:
+        pairs = zip(super().row(index), self.ranges, strict=True)
+        return [np.clip(values.astype(np.float32), *bounds) if bounds else values for values, bounds in pairs]
+
+
+def narrowed_ranges(
+    graph: Graph, samples: Samples, stated: Sequence[Range | None], progress: Progress
+) -> list[Range | None]:
+    """For each input, the range that the user stated or the best one found."""
     few = some(graph, samples, _MOST_SAMPLES)
     if few.count < _LEAST_SAMPLES:
-        return calibration
+        return list(stated)
     scores = _without_last_softmax(graph)
     expected = real_outputs(scores, few, progress, "Choosing the inputs' ranges")
-    ranges = dict(calibration.int8)
-    for group in range_groups(graph):
-        tensor = group[0]
-        if tensor in graph.inputs and tensor in ranges and tensor not in stated and has_one_origin(graph, group):
-            index = graph.inputs.index(tensor)
-            ranges |= dict.fromkeys(group, _best_range(scores, few, expected, index, ranges[tensor]))
-    return replace(calibration, int8=ranges)
+    ranges = list(stated)
+    for index, seen in enumerate(observed_ranges(graph.inputs, samples)):
+        if seen and not stated[index]:
+            ranges[index] = _best_range(scores, few, expected, index, (min(seen[0], 0.0), max(seen[1], 0.0)))
+    return ranges
 
 
 def _without_last_softmax(graph: Graph) -> Graph:
@@ -60,7 +71,7 @@ def _best_range(graph: Graph, samples: Samples, expected: list[Array], index: in
 
     The noise of rounding is measured once, and falls with the square of the step. That of clipping is measured alone.
     """
-    values = samples.inputs[index]
+    values = np.asarray(samples.inputs[index], np.float32)
     stored = Tensor("", (), DType.INT8, quantization_for(bounds, DType.INT8))
     rounded = to_real(to_stored(values, stored), stored)
     if sqnr_db(values, rounded) > _EXACT_DB:
@@ -82,7 +93,7 @@ def _best_range(graph: Graph, samples: Samples, expected: list[Array], index: in
     def cost(low: float, high: float) -> float:
         if np.mean((values < low) | (values > high)) > _MOST_CLIPPED_SHARE:
             return np.inf
-        return rounding * (high - low) ** 2 + CLIPPING_WEIGHT * noise(np.clip(values, low, high))
+        return rounding * (high - low) ** 2 + _CLIPPING_WEIGHT * noise(np.clip(values, low, high))
 
     least = cost(*bounds)
     for low_share, high_share in ((_NARROWING, 1), (1, _NARROWING)):

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mcugen.graph import DType, Graph, Node
+from mcugen.graph import DType, Graph
 from mcugen.passes import simplify
 from mcugen.quantize import advice, goal, moments, request
 from mcugen.quantize.calibration import Calibration, by_global_scale, calibrate, observed_ranges
 from mcugen.quantize.comparison import Comparison
 from mcugen.quantize.conversion import Calibrated, Conversion
 from mcugen.quantize.equalization import equalize
-from mcugen.quantize.input_ranges import narrow_inputs
+from mcugen.quantize.input_ranges import ClippedSamples, narrowed_ranges
 from mcugen.quantize.logits import centre_logits
 from mcugen.quantize.options import QuantizeOptions, Range, Summary
-from mcugen.quantize.precision import Plan, Precision, plan
+from mcugen.quantize.precision import Precision, plan
 from mcugen.quantize.progress import SILENT, Progress
 from mcugen.quantize.rewrites import rewrite
 from mcugen.quantize.running import real_outputs, some
@@ -44,12 +44,9 @@ def quantize(graph: Graph, options: QuantizeOptions, samples: Samples | None, pr
     if used is None and base <= Precision.INT16 and request.covers_inputs(graph, stated):
         used = synthetic_samples(graph.inputs, stated, _SYNTHETIC_SAMPLES)
 
-    prepared, calibration = _calibrate(graph, base, options, stated, used, progress)
-    first_plan = plan(prepared, base, request.kept_layers(prepared, options), calibration.int8)
-    seen = moments.measure(prepared, used, progress) if used and not used.synthetic else {}
-    interface = DType.FLOAT32 if options.io == "float" else base.dtype
-    calibrated = Calibrated(prepared, calibration, seen, options.weight_scale, interface)
-
+    calibrated = _calibrate(graph, base, options, stated, used, progress)
+    kept = request.kept_layers(calibrated.graph, options)
+    first_plan = plan(calibrated.graph, base, kept, calibrated.calibration.int8)
     summary = Summary(
         base.label,
         by_mcugen=True,
@@ -64,7 +61,8 @@ def quantize(graph: Graph, options: QuantizeOptions, samples: Samples | None, pr
     else:
         conversion = calibrated.convert(first_plan)
         summary = _measured(summary, conversion, used, progress) if used else summary
-    summary = advice.completed(summary, conversion, _lacking_kernels(prepared, first_plan, options), options, samples)
+    lacking = [node for node, precision in first_plan.items() if precision > Precision.INT16 and node not in kept]
+    summary = advice.completed(summary, conversion, lacking, options, samples)
     result = simplify(conversion.graph) if options.graph_passes else conversion.graph
     return Quantized(result, summary, conversion, used)
 
@@ -76,18 +74,26 @@ def _calibrate(
     stated: Sequence[Range | None],
     samples: Samples | None,
     progress: Progress,
-) -> tuple[Graph, Calibration]:
-    """A float graph with the same results that quantizes better, and its ranges."""
-    if base > Precision.INT16:
-        return graph, Calibration({}, {})
-    graph = rewrite(graph)
-    given = {tensor: bounds for tensor, bounds in zip(graph.inputs, stated, strict=True) if bounds}
-    if samples is None or options.calibrate == "global-scale":
-        return graph, by_global_scale(graph, options.global_scale, given)
-    if options.calibrate != "auto" or samples.synthetic or base is Precision.INT16:
-        return graph, calibrate(graph, samples, options.calibrate, given, progress)
-    graph = equalize(centre_logits(graph), samples, progress)
-    return graph, narrow_inputs(graph, calibrate(graph, samples, "auto", given, progress), samples, given, progress)
+) -> Calibrated:
+    """Its graph has the same results as `graph`, and quantizes better."""
+    calibration = Calibration({}, {})
+    if base <= Precision.INT16:
+        graph = rewrite(graph)
+        if samples is None or options.calibrate == "global-scale":
+            calibration = by_global_scale(graph, options.global_scale, stated)
+        elif options.calibrate != "auto" or samples.synthetic or base is Precision.INT16:
+            calibration = calibrate(graph, samples, options.calibrate, stated, progress)
+        else:
+            graph = centre_logits(graph)
+            # A first layer that is raised above int8 would see float inputs unclipped.
+            if not (options.io == "float" and (options.has_goal or options.keep_float)):
+                stated = narrowed_ranges(graph, samples, stated, progress)
+                samples = ClippedSamples(samples.inputs, ranges=stated)
+            graph = equalize(graph, samples, progress)
+            calibration = calibrate(graph, samples, "auto", stated, progress)
+    seen = moments.measure(graph, samples, progress) if samples and not samples.synthetic else {}
+    interface = DType.FLOAT32 if options.io == "float" else base.dtype
+    return Calibrated(graph, calibration, seen, options.weight_scale, interface)
 
 
 def _covered_ranges(
@@ -107,8 +113,3 @@ def _measured(summary: Summary, conversion: Conversion, samples: Samples, progre
     comparison = Comparison(real_outputs(conversion.original, few), actual, None)
     kind = "synthetic" if samples.synthetic else "calibration"
     return replace(summary, sqnr_db=comparison.sqnr_db, sqnr_samples=f"{few.count} {kind} samples")
-
-
-def _lacking_kernels(graph: Graph, first_plan: Plan, options: QuantizeOptions) -> list[Node]:
-    kept = request.kept_layers(graph, options)
-    return [node for node, precision in first_plan.items() if precision > Precision.INT16 and node not in kept]

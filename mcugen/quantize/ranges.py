@@ -10,7 +10,7 @@ from mcugen.quantize.options import Range
 
 INT8_STEPS = 255
 CLIPPING_WEIGHT = 4.0
-"""How much more the error of clipping counts than was measured: new data has longer tails than the samples."""
+"""How much more clipping counts than its squared error: large values matter most, and new data has longer tails."""
 _PERCENTILE = 99.99
 _SHARES = np.geomspace(1, 1 / 64, 73)
 _LEAST_SCALE = 1e-7

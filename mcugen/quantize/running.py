@@ -16,8 +16,8 @@ def traces(graph: Graph, samples: Samples, progress: Progress = SILENT, descript
     """Every tensor's stored value for each sample, in order from one reset. The samples are in real units."""
     interpreter = Interpreter(graph)
     for row in progress.track(range(samples.count), description):
-        inputs = zip(samples.inputs, graph.inputs, strict=True)
-        yield interpreter.trace([to_stored(values[row], tensor) for values, tensor in inputs])
+        inputs = zip(samples.row(row), graph.inputs, strict=True)
+        yield interpreter.trace([to_stored(values, tensor) for values, tensor in inputs])
 
 
 def real_value(tensor: Tensor, values: Mapping[Tensor, Array]) -> Array:

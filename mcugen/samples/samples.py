@@ -56,6 +56,9 @@ class Samples:
     def count(self) -> int:
         return len(self.inputs[0])
 
+    def row(self, index: int) -> list[Array]:
+        return [values[index] for values in self.inputs]
+
     def take(self, rows: slice | Array) -> Self:
         labels = None if self.labels is None else self.labels[rows]
         return replace(self, inputs=tuple(values[rows] for values in self.inputs), labels=labels)
