@@ -7,11 +7,13 @@ import click
 
 from mcugen.cli import output
 from mcugen.cli.device_options import device_options, folder_argument, name_option
+from mcugen.cli.html_option import html_option, save_page
 from mcugen.cli.limit_options import count, memory_limits, share
 from mcugen.cli.model_options import sample_options
 from mcugen.cli.progress import progress_bars
 from mcugen.errors import McugenError
 from mcugen.report.verify import error_junit, verification_json, verification_junit, verification_text
+from mcugen.report.verify_page import verification_page
 from mcugen.workflows.checks import failure_of
 from mcugen.workflows.connect import DeviceOptions
 from mcugen.workflows.fit import MemoryLimits
@@ -30,10 +32,17 @@ _PATH = click.Path(path_type=Path)
 @click.option("--max-instructions", type=count, metavar="N", help="Fail if an inference on QEMU takes more, as in 4M.")
 @click.option("--min-accuracy", type=share, metavar="SHARE", help="Fail below this accuracy, as in 0.9 or 90%.")
 @click.option("--junit", type=_PATH, metavar="FILE", help="Also write the checks as JUnit XML.")
+@html_option
 @sample_options
 @output.json_option
 def command(
-    folder: Path, device: DeviceOptions, limits: MemoryLimits, junit: Path | None, as_json: bool, **request: Any
+    folder: Path,
+    device: DeviceOptions,
+    limits: MemoryLimits,
+    junit: Path | None,
+    html: Path | None,
+    as_json: bool,
+    **request: Any,
 ) -> None:
     """Check that the device computes the model in DIR, a project or a model folder.
 
@@ -46,6 +55,8 @@ def command(
         _save(junit, error_junit(error))
         raise
     _save(junit, verification_junit(verification))
+    if html:
+        save_page(html, verification_page(verification))
     for verdict in verification.models:
         for warning in verdict.warnings:
             output.warn(warning)

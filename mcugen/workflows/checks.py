@@ -73,7 +73,7 @@ def failure_of(verification: Verification) -> CheckError | None:
     return CheckError(code, message, _HINTS[code])
 
 
-def _samples(verdict: ModelVerdict) -> str:
+def samples_text(verdict: ModelVerdict) -> str:
     count = verdict.samples.count
     origin = "synthetic " if verdict.samples.synthetic else "calibration " * (verdict.samples is verdict.model.vectors)
     return f"{count:,} {origin}sample{'s' * (count != 1)}"
@@ -88,7 +88,7 @@ def _describe(found: Difference) -> str:
 
 def _reference(verdict: ModelVerdict) -> Check:
     if not verdict.differences:
-        return Check("reference", State.PASSED, f"{_MATCHES[verdict.rule]} on {_samples(verdict)}")
+        return Check("reference", State.PASSED, f"{_MATCHES[verdict.rule]} on {samples_text(verdict)}")
     detail = "; ".join(f"in output {index}, {_describe(found)}" for index, found in verdict.differences.items())
     return Check("reference", State.FAILED, detail, "mismatch")
 
@@ -109,8 +109,8 @@ def _source(verdict: ModelVerdict) -> Check:
     if isinstance(source, str):
         return Check("source", State.NOT_CHECKED, source)
     if source.sqnr_db == math.inf:
-        return Check("source", State.PASSED, f"equal to the source model on {_samples(verdict)}")
-    detail = f"{source.sqnr_db:.1f} dB SQNR, largest error {source.max_error:.3g}, on {_samples(verdict)}"
+        return Check("source", State.PASSED, f"equal to the source model on {samples_text(verdict)}")
+    detail = f"{source.sqnr_db:.1f} dB SQNR, largest error {source.max_error:.3g}, on {samples_text(verdict)}"
     if not _is_all_float(verdict.model.graph):
         return Check("source", State.MEASURED, detail)
     return Check("source", State.PASSED if source.sqnr_db >= _UNCHANGED_DB else State.FAILED, detail, "source-mismatch")
@@ -122,7 +122,7 @@ def _is_all_float(graph: Graph) -> bool:
 
 
 def _accuracy(verdict: ModelVerdict, accuracy: float, request: Request) -> Check:
-    detail = f"{accuracy:.1%} of {_samples(verdict)}"
+    detail = f"{accuracy:.1%} of {samples_text(verdict)}"
     if not isinstance(verdict.source, str):
         detail += f"; the source model has {verdict.source.accuracy:.1%}"
     if request.min_accuracy is None:

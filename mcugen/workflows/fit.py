@@ -40,6 +40,10 @@ def generate_for_board(
     return _first_that_fits(models, board.cpu, limits, (board, platform))
 
 
+def fits_board(compiled: CompiledModel, board: Board) -> bool:
+    return not _beyond_board([compiled], board, board.platforms[0])
+
+
 def goal_notes(compiled: Sequence[CompiledModel]) -> list[str]:
     return [
         f"{each.model.name} is optimized for {each.goal}, because it did not fit when optimized for speed."

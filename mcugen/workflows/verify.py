@@ -63,6 +63,8 @@ class ModelVerdict:
     stack_bytes: int
     time: Time
     warnings: list[str]
+    source_outputs: list[Array] = field(default_factory=list)
+    """The source model's, in real units; empty if it could not be run."""
     stepped_samples: int = 0
     wrong_layer: LayerDifference | None = None
 
@@ -113,7 +115,7 @@ def _verify_model(connection: Connection, index: int, samples: Samples, progress
     pairs = zip(graph.outputs, _reference_outputs(model, inputs, progress), runs.outputs, strict=True)
     differences = [comparison.difference(tensor, expected, actual, rule) for tensor, expected, actual in pairs]
     outputs = model_data.in_real_units(model, model_data.from_device(model, runs.outputs))
-    source = _compare_with_source(stored, samples, outputs)
+    source, expected_outputs = _compare_with_source(stored, samples, outputs)
     return ModelVerdict(
         model=model,
         samples=samples,
@@ -127,6 +129,7 @@ def _verify_model(connection: Connection, index: int, samples: Samples, progress
         stack_bytes=stored.stack_bytes,
         time=Time.of(connection, runs.ticks),
         warnings=_warnings(model, samples, source),
+        source_outputs=expected_outputs,
     )
 
 
@@ -138,16 +141,18 @@ def _reference_outputs(model: Model, inputs: Sequence[Array], progress: Progress
     return [np.stack(column) for column in zip(*results, strict=True)]
 
 
-def _compare_with_source(stored: StoredModel, samples: Samples, outputs: Sequence[Array]) -> SourceComparison | str:
+def _compare_with_source(
+    stored: StoredModel, samples: Samples, outputs: Sequence[Array]
+) -> tuple[SourceComparison | str, list[Array]]:
     try:
         expected = model_data.in_real_units(stored.model, model_data.source_outputs(stored, samples))
     except ToolError as reason:
-        return str(reason)
+        return str(reason), []
     pairs = list(zip(expected, outputs, strict=True))
     with np.errstate(invalid="ignore"):
         errors = [np.nanmax(np.abs(want.astype(np.float64) - got), initial=0) for want, got in pairs]
     worst_db = min(metrics.sqnr_db(want, got) for want, got in pairs)
-    return SourceComparison(worst_db, float(max(errors)), _accuracy(expected, samples))
+    return SourceComparison(worst_db, float(max(errors)), _accuracy(expected, samples)), expected
 
 
 def _accuracy(outputs: Sequence[Array], samples: Samples) -> float | None:

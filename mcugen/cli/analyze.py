@@ -1,0 +1,46 @@
+"""`mcugen analyze`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mcugen.cli import output
+from mcugen.cli.html_option import html_option, save_page
+from mcugen.cli.limit_options import memory_limits
+from mcugen.cli.model_options import model_options
+from mcugen.cli.progress import progress_bars
+from mcugen.project.model_options import ModelOptions
+from mcugen.report.analyze import analysis_json, analysis_page, analysis_text
+from mcugen.targets.boards import find_board
+from mcugen.workflows.analyze import analyze
+from mcugen.workflows.fit import MemoryLimits
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.command("analyze")
+@click.argument("model", type=_PATH)
+@click.option("--board", metavar="B", help="Compile for this board, and fail if it does not fit. Default: Cortex-M4.")
+@click.option("--data", type=_PATH, metavar="FILE", help="Samples to measure on. Default: the calibration samples.")
+@html_option
+@model_options
+@memory_limits
+@output.json_option
+def command(
+    model: Path,
+    board: str | None,
+    data: Path | None,
+    html: Path | None,
+    given: dict[str, Any],
+    limits: MemoryLimits,
+    as_json: bool,
+) -> None:
+    """Show each layer's cost and quantization error, the totals, and the boards that MODEL fits."""
+    with progress_bars() as progress:
+        analysis = analyze(model, ModelOptions(**given), find_board(board) if board else None, limits, data, progress)
+    for warning in analysis.warnings:
+        output.warn(warning)
+    if html:
+        save_page(html, analysis_page(analysis))
+    output.finish(analysis_text(analysis), analysis_json(analysis), as_json=as_json, failure=analysis.failure)

@@ -1,0 +1,154 @@
+"""An analysis as text, JSON and a page."""
+
+import math
+from dataclasses import asdict
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from mcugen.backend.library import Layer
+from mcugen.quantize.metrics import FAR_DB
+from mcugen.quantize.precision import precision_of
+from mcugen.report import charts
+from mcugen.report.compile import model_json, precision_text, printable, shape_text
+from mcugen.report.page import Cell, Chips, Figure, Grid, Page, Section, Tone, bars
+from mcugen.workflows.analyze import Analysis
+
+_HEADER = ("#", "Layer", "Operator", "Shape", "Precision", "MACs", "Flash", "Live RAM")
+_ERROR_HEADER = ("SQNR", "Alone")
+_FIRST_NUMBER = _HEADER.index("MACs")
+_POOR_DB = 25.0
+_FULL_BAR_DB = 60.0
+_STYLES: dict[Tone, str] = {"": "", "good": "green", "poor": "yellow", "bad": "bold red"}
+
+
+def _operator(layer: Layer) -> str:
+    return layer.function.partition("layer")[2].partition("_")[2] or type(layer.node.operator).__name__.lower()
+
+
+def _decibels(value: float | None) -> Cell:
+    if value is None or value == math.inf:
+        return Cell("-" if value is None else "exact", 0)
+    tone: Tone = "bad" if value < FAR_DB else "poor" if value < _POOR_DB else "good"
+    return Cell(f"{value:.1f} dB", min(max(value / _FULL_BAR_DB, 0), 1), tone)
+
+
+def _layer_grid(analysis: Analysis) -> Grid:
+    layers = [layer for layer, _ in analysis.layers]
+    columns = [
+        [Cell(str(index)) for index in range(len(layers))],
+        [Cell(printable(layer.node.name)) for layer in layers],
+        [Cell(_operator(layer)) for layer in layers],
+        [Cell(shape_text(layer.node.outputs[0].shape)) for layer in layers],
+        [Cell(precision_of(layer.node).label) for layer in layers],
+        bars([layer.node.macs for layer in layers]),
+        bars([layer.constant_bytes for layer in layers]),
+        bars([layer.live_bytes for layer in layers]),
+    ]
+    caption = "Flash (constants) and RAM are in bytes. "
+    if analysis.comparison:
+        columns += [
+            [_decibels(error.sqnr_db if error else None) for _, error in analysis.layers],
+            [_decibels(error.own_sqnr_db if error else None) for _, error in analysis.layers],
+        ]
+        caption += (
+            f"SQNR is against the float model, on {analysis.layer_samples_text}; Alone leaves out the error of the "
+            "layers before."
+        )
+    else:
+        caption += "mcugen did not quantize this model, so it has no quantization error to show."
+    header = (*_HEADER, *_ERROR_HEADER)[: len(columns)]
+    return Grid("Cost and error by layer", caption, header, list(zip(*columns, strict=True)))
+
+
+def _totals(analysis: Analysis) -> list[Figure]:
+    library = analysis.compiled.library
+    constants, code = library.constant_bytes, library.estimated_code_bytes
+    arena, stack = library.arena_bytes, library.stack_bytes
+    figures = [
+        Figure("MACs", f"{_macs(analysis):,}", f"in {len(library.layers)} layers"),
+        Figure("Flash", f"{constants + code:,} bytes", f"{constants:,} of constants, about {code:,} of code"),
+        Figure("RAM", f"{arena + stack:,} bytes", f"{arena:,} of arena, at most {stack:,} of stack"),
+    ]
+    if analysis.comparison:
+        figures.append(Figure("SQNR", _decibels(analysis.comparison.sqnr_db).text, f"on {analysis.samples_text}"))
+    if analysis.accuracy is not None:
+        beside = "" if analysis.float_accuracy is None else f"float {analysis.float_accuracy:.1%}, "
+        figures.append(Figure("Accuracy", f"{analysis.accuracy:.1%}", f"{beside}on {analysis.samples_text}"))
+    return figures
+
+
+def _macs(analysis: Analysis) -> int:
+    return sum(layer.node.macs for layer, _ in analysis.layers)
+
+
+def _subtitle(analysis: Analysis) -> str:
+    compiled = analysis.compiled
+    return f"{precision_text(compiled.model.summary)}, for {compiled.cpu.name}, optimized for {compiled.goal}"
+
+
+def analysis_text(analysis: Analysis) -> RenderableType:
+    model, grid = analysis.compiled.model, _layer_grid(analysis)
+    layers = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, title in enumerate(grid.header):
+        # Names fold and are never cut, since --keep-float takes them.
+        is_number = index >= _FIRST_NUMBER or index == 0
+        layers.add_column(title, justify="right" if is_number else "left", overflow="fold", no_wrap=title != "Layer")
+    for row in grid.rows:
+        layers.add_row(*(Text(cell.text, _STYLES[cell.tone]) for cell in row))
+    totals = Table.grid(padding=(0, 2))
+    for figure in _totals(analysis):
+        totals.add_row(figure.label, f"{figure.value} ({figure.detail})")
+    for label, wanted in (("Fits", True), ("Too large for", False)):
+        if names := [board.name for board, fits in analysis.boards if fits == wanted]:
+            totals.add_row(label, ", ".join(names))
+    notes = map(printable, model.summary.notes)
+    return Group(f"{model.name}: {_subtitle(analysis)}", layers, grid.caption, "", totals, *notes)
+
+
+def analysis_json(analysis: Analysis) -> dict[str, object]:
+    library = analysis.compiled.library
+    layers = [
+        {
+            "name": layer.node.name,
+            "operator": _operator(layer),
+            "shape": layer.node.outputs[0].shape,
+            "precision": precision_of(layer.node).label,
+            "macs": layer.node.macs,
+            "flash_bytes": layer.constant_bytes,
+            "live_ram_bytes": layer.live_bytes,
+            **(asdict(error) if error else {"sqnr_db": None, "own_sqnr_db": None}),
+        }
+        for layer, error in analysis.layers
+    ]
+    return {
+        **model_json(analysis.compiled),
+        "macs": _macs(analysis),
+        "flash_bytes": library.constant_bytes + library.estimated_code_bytes,
+        "ram_bytes": library.arena_bytes + library.stack_bytes,
+        "layers": layers,
+        "samples": analysis.samples.count,
+        "synthetic": analysis.samples.synthetic,
+        "sqnr_db": analysis.comparison and analysis.comparison.sqnr_db,
+        "accuracy": analysis.accuracy,
+        "float_accuracy": analysis.float_accuracy,
+        "boards": [{"name": board.name, "fits": fits} for board, fits in analysis.boards],
+        "warnings": analysis.warnings,
+    }
+
+
+def analysis_page(analysis: Analysis) -> Page:
+    model, samples, text = analysis.compiled.model, analysis.samples, analysis.samples_text
+    sections: list[Section] = [_layer_grid(analysis), charts.arena_chart(analysis.compiled.library)]
+    if analysis.comparison:
+        expected, axes = analysis.comparison.expected, ("float", "quantized")
+        sections += charts.output_charts(model.graph.outputs, expected, analysis.outputs, axes, text)
+    if samples.labels is not None:
+        sections.append(charts.confusion(analysis.outputs[0], samples.labels, samples.class_names, text))
+    boards = [Cell(board.name, tone="good" if fits else "bad") for board, fits in analysis.boards]
+    caption = "By the sizes above and a small application. A board that is struck out is too small."
+    sections.append(Chips("Boards", caption, boards))
+    warnings = [*analysis.warnings, *([analysis.failure.message] if analysis.failure else [])]
+    return Page(model.name, _subtitle(analysis), _totals(analysis), sections, model.summary.notes, warnings)

@@ -1,0 +1,110 @@
+"""`mcugen analyze`: fit, cost and quantization error, before any project exists."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcugen.backend.library import Layer
+from mcugen.errors import CheckError
+from mcugen.graph import Array
+from mcugen.project.model import CompiledModel, Model
+from mcugen.project.model_options import ModelOptions
+from mcugen.quantize.advice import far_warning
+from mcugen.quantize.comparison import Comparison
+from mcugen.quantize.layer_errors import LayerError, layer_errors
+from mcugen.quantize.metrics import accuracy
+from mcugen.quantize.progress import SILENT, Progress
+from mcugen.quantize.quantizer import Quantized
+from mcugen.quantize.running import real_outputs, some
+from mcugen.reference import to_real
+from mcugen.samples import Samples
+from mcugen.targets.board import Board
+from mcugen.targets.boards import all_boards
+from mcugen.targets.cpus import CPUS
+from mcugen.workflows import model_data
+from mcugen.workflows.compile import generate, prepare_in_detail
+from mcugen.workflows.compile_folder import generate_for
+from mcugen.workflows.fit import MemoryLimits, fits_board, goal_notes
+
+_USUAL_CPU = CPUS["cortex-m4"]
+_MOST_CALIBRATION_SAMPLES = 200
+_MOST_LAYER_SAMPLES = 64
+
+
+@dataclass(frozen=True)
+class Analysis:
+    compiled: CompiledModel
+    layers: list[tuple[Layer, LayerError | None]]
+    samples: Samples
+    samples_text: str
+    """What the errors were measured on, as in `200 calibration samples`."""
+    layer_samples_text: str
+    outputs: list[Array]
+    """In real units."""
+    comparison: Comparison | None
+    """None unless mcugen quantized the model."""
+    boards: list[tuple[Board, bool]]
+    """Each with whether the model fits it."""
+    warnings: list[str]
+    failure: CheckError | None
+    """Why it does not fit the board or the limits that were asked for."""
+
+    @property
+    def accuracy(self) -> float | None:
+        return None if self.samples.labels is None else accuracy(self.outputs[0], self.samples.labels)
+
+    @property
+    def float_accuracy(self) -> float | None:
+        if self.comparison is None or self.samples.labels is None:
+            return None
+        return accuracy(self.comparison.expected[0], self.samples.labels)
+
+
+def analyze(
+    path: Path,
+    options: ModelOptions,
+    board: Board | None,
+    limits: MemoryLimits,
+    data: Path | None,
+    progress: Progress = SILENT,
+) -> Analysis:
+    model, quantized = prepare_in_detail(path, options, progress)
+    samples, kind = _samples(model, quantized, data)
+    few = some(model.graph, samples, _MOST_LAYER_SAMPLES)
+    texts = f"{samples.count:,} {kind}", f"{few.count} {kind}"
+    failure = None
+    try:
+        compiled = generate_for(model, board or _USUAL_CPU, limits)
+    except CheckError as error:
+        compiled, failure = generate(model, board.cpu if board else _USUAL_CPU), error
+
+    warnings = [*model.summary.warnings, *goal_notes([compiled])]
+    warnings += model_data.sample_warnings(model, samples) if data else []
+    outputs = real_outputs(model.graph, _in_real_units(model, samples), progress, "Running the model")
+    comparison, errors = None, {}
+    if conversion := quantized.conversion:
+        expected = real_outputs(conversion.original, samples, progress, "Running the float model")
+        comparison = Comparison(expected, outputs, samples.labels)
+        errors = layer_errors(conversion, few, progress)
+        warnings += far_warning(comparison.sqnr_db, texts[0]) if data else []
+    layers = [(layer, errors.get(layer.node.name)) for layer in compiled.library.layers]
+    boards = [
+        (each, failure is None if each == board else fits_board(compiled, each))
+        for each in all_boards()
+        if not each.is_host
+    ]
+    return Analysis(compiled, layers, samples, *texts, outputs, comparison, boards, warnings, failure)
+
+
+def _samples(model: Model, quantized: Quantized, data: Path | None) -> tuple[Samples, str]:
+    if data:
+        return model_data.read_samples(model, data), f"samples of {data.name}"
+    samples = some(model.graph, quantized.samples or model.vectors, _MOST_CALIBRATION_SAMPLES)
+    return samples, "synthetic samples" if samples.synthetic else "calibration samples"
+
+
+def _in_real_units(model: Model, samples: Samples) -> Samples:
+    """A file that came quantized takes its samples as stored integers."""
+    if model.summary.by_mcugen:
+        return samples
+    pairs = zip(model.graph.inputs, model_data.to_device(model, samples), strict=True)
+    return Samples(tuple(to_real(values, tensor) if tensor.quantization else values for tensor, values in pairs))
