@@ -101,7 +101,7 @@ def _library(name: str, model_id: str, cpu: Cpu, plan: Plan, kernels: Sequence[K
         constant_bytes=sum(constant.values.nbytes for constant in constants),
         estimated_code_bytes=footprint.estimate_code_bytes(code, micro_kernels),
         needs_libm=needs_libm,
-        needs_fpu=Feature.FPU in features,
+        needs_fpu=bool({Feature.FPU, Feature.HELIUM, Feature.HELIUM_FLOAT} & set(features)),
         layers=_layers(plan, kernels),
         allocations=plan.allocations,
     )

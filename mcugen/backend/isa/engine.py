@@ -61,6 +61,8 @@ class Engine(ABC):
     pixels: int
     span = 1
     """How many neighbouring outputs of a row count as one pixel, whose patch is then that much wider."""
+    takes_any_count = False
+    """Whether a `count` of pixels may be a value that is known only at run time."""
     rereads_input = False
     """Whether `multiply_contiguous` still reads the input after it has begun to write."""
 

@@ -68,7 +68,7 @@ def _contiguous(b: KernelBuilder, engine: Engine, first_row: Expr, end_row: Expr
     with b.loop("tile", quotient(count, tile_pixels)) as tile:
         multiply(b.let("pixel", first + tile * tile_pixels), tile_pixels)
     left = _pixels_left(count, width, tile_pixels)
-    _tail(b, left, lambda index, pixels: multiply(first + count - left + index, pixels))
+    _tail(engine, left, lambda index, pixels: multiply(first + count - left + index, pixels))
     read, written = depth * x.dtype.itemsize, channels * y.dtype.itemsize
     ahead = tile_pixels * written * engine.rereads_input
     b.allow_overlap(0, ahead + max(written - read, 0) * (product.pixels - 1))
@@ -90,7 +90,9 @@ def _gathered(b: KernelBuilder, sweep: Sweep, engine: Engine) -> None:
         end = ((sweep.images - 1) * sweep.rows.outputs + end_row) * width
         left = _pixels_left(end - first_row * width, width, engine.pixels)
         _tail(
-            b, left, lambda index, pixels: engine.multiply(index, pixels, group, y.after((end - left + index) * pitch))
+            engine,
+            left,
+            lambda index, pixels: engine.multiply(index, pixels, group, y.after((end - left + index) * pitch)),
         )
     if product.groups == 1:
         b.allow_overlap(0, sweep.lead(0))
@@ -100,10 +102,13 @@ def _pixels_left(count: Expr, width: int, tile_pixels: int) -> Expr:
     return remainder(count, tile_pixels) if width % tile_pixels else 0
 
 
-def _tail(b: KernelBuilder, left: Expr, multiply: Callable[[Expr, int], None]) -> None:
-    """The pixels after the last whole tile: together where their number is known, else one by one."""
-    count = known(left)
-    if count is None:
+def _tail(engine: Engine, left: Expr, multiply: Callable[[Expr, Expr], None]) -> None:
+    """The pixels after the last whole tile: together if the engine can, else one by one."""
+    b, count = engine.b, known(left)
+    if count is None and engine.takes_any_count:
+        with b.when(left > 0):
+            multiply(0, left)
+    elif count is None:
         with b.loop("rest", left) as index:
             multiply(index, 1)
     elif count:
