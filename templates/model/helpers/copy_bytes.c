@@ -1,6 +1,10 @@
 /* Copies forward, so `to` may overlap `from` if it is lower. A small libc's own copy moves one byte at a time. */
 static void copy_bytes(void *to, const void *from, int32_t count) {
-#if defined(__GNUC__) && defined(__ARM_FEATURE_UNALIGNED) && !defined(__aarch64__)
+#if defined(__GNUC__) && defined(__ARM_FEATURE_MVE)
+  if (count <= 0) return;
+  __asm__ volatile("dlstp.8 lr, %2\n1: vldrb.u8 q0, [%1], #16\n vstrb.8 q0, [%0], #16\n letp lr, 1b"
+                   : "+r"(to), "+r"(from) : "r"(count) : "lr", "d0", "d1", "memory");
+#elif defined(__GNUC__) && defined(__ARM_FEATURE_UNALIGNED) && !defined(__aarch64__)
   typedef struct __attribute__((packed, may_alias)) { uint32_t value; } word;
   word *out = to;
   const word *in = from;

@@ -15,6 +15,8 @@ _ROWS, _VALUE, _PIECES = "r2", "r3", "r12"
 _SCALAR_SUFFIXES = {1: "b", 2: "h", 4: ""}
 _MOVES_PER_TURN = 8
 _NEAR_BYTES = 63
+_MOST_SCATTERED_BYTES = 3
+_LEAST_SCATTERED_PIECES = 4
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ def strip_kernel(stretches: tuple[Stretch, ...], piece_bytes: int, row_pitch: in
         if any(stretch.source is None for stretch in stretches):
             set_constant(asm, _VALUE, padding)
             asm("vdup.32", "q2", _VALUE)
+        writer.prepare_scatter(stretches, piece_bytes)
         with asm.loop():
             for stretch in stretches:
                 writer.stretch(stretch, piece_bytes)
@@ -62,12 +65,22 @@ class _Writer:
         self.source, self.target = Pointer(asm, "r0"), Pointer(asm, "r1")
         self._predicated_bytes = 0
 
+    def prepare_scatter(self, stretches: tuple[Stretch, ...], size: int) -> None:
+        """Puts in q3 where each byte of a vector of pieces goes."""
+        if scattered := [stretch for stretch in stretches if _pieces_per_scatter(stretch, size)]:
+            offsets = bytes((lane // size * scattered[0].target_step + lane % size) % 256 for lane in range(16))
+            for lane in range(4):
+                set_constant(self._asm, _PIECES, int.from_bytes(offsets[4 * lane :][:4], "little"))
+                self._asm("vmov.32", f"q3[{lane}]", _PIECES)
+
     def stretch(self, stretch: Stretch, size: int) -> None:
+        if pieces := _pieces_per_scatter(stretch, size):
+            self._scatter(stretch, size, pieces)
+            return
         if stretch.target_step == size and stretch.source_step in (0, size):
             stretch, size = Stretch(1, stretch.target, 0, stretch.source), size * stretch.count
-        if size < VECTOR_BYTES and size not in (*self._plain_sizes, self._predicated_bytes):
-            first_lanes(self._asm, size, 8, _PIECES)
-            self._predicated_bytes = size
+        if size < VECTOR_BYTES and size not in self._plain_sizes:
+            self._predicate(size)
         vectors = -(-size // VECTOR_BYTES)
         is_long = vectors > 2 * _MOVES_PER_TURN
         per_turn = max(_MOVES_PER_TURN // vectors, 1)
@@ -77,6 +90,25 @@ class _Writer:
             with counted(self._asm, turns, _PIECES if is_long else "lr"), self._advancing(stretch, turns, per_turn):
                 self._pieces(stretch, range(per_turn), size, is_long)
         self._pieces(stretch, range(turns * per_turn, stretch.count), size, is_long)
+
+    def _scatter(self, stretch: Stretch, size: int, pieces: int) -> None:
+        whole, rest = divmod(stretch.count, pieces)
+        for first, count, turns in ((0, pieces, whole), (whole * pieces, rest, 1)):
+            if count and turns:
+                self._predicate(count * size)
+                self.target.move_to(stretch.target + first * stretch.target_step)
+                if stretch.source is not None:
+                    self.source.move_to(stretch.source + first * size)
+                with counted(self._asm, turns), self._advancing(stretch, turns, count):
+                    self._asm("vpst" if stretch.source is None else "vpstt")
+                    if stretch.source is not None:
+                        self._asm("vldrbt.u8", "q0", self.source.then_on(self.source.position, count * size))
+                    self._asm("vstrbt.8", "q2" if stretch.source is None else "q0", f"[{self.target.register}, q3]")
+
+    def _predicate(self, size: int) -> None:
+        if size != self._predicated_bytes:
+            first_lanes(self._asm, size, 8, _PIECES)
+            self._predicated_bytes = size
 
     def _come_near(self, stretch: Stretch) -> None:
         for pointer, offset in ((self.source, stretch.source), (self.target, stretch.target)):
@@ -132,6 +164,13 @@ class _Writer:
             self._asm("vps" + "t" * len(accesses))
         for each in accesses:
             self._asm(*each)
+
+
+def _pieces_per_scatter(stretch: Stretch, size: int) -> int:
+    """0 unless the pieces are so small that storing a vector byte by byte beats moving each of them."""
+    pieces = min(VECTOR_BYTES // size, (256 - size) // stretch.target_step + 1)
+    is_spread = size <= _MOST_SCATTERED_BYTES and stretch.source_step in (0, size) and stretch.target_step > size
+    return pieces if is_spread and min(pieces, stretch.count) >= _LEAST_SCATTERED_PIECES else 0
 
 
 def _plus(source: int | None, offset: int) -> int | None:
