@@ -77,6 +77,14 @@ def test_a_huge_tensor_is_refused_before_it_is_made():
     assert refusal(m.file(y)).code == "model-too-large"
 
 
+def test_computed_constants_are_limited_in_sum(monkeypatch):
+    monkeypatch.setattr("mcugen.frontend.limits.MAX_FILE_BYTES", 10_000)
+    m = Model("float32")
+    m.input((1,))
+    outputs = [m.add("FILL", [m.constant([10, 100]), m.constant(1, "float32")], m.value((10, 100))) for _ in range(3)]
+    assert refusal(m.file(*outputs)).code == "model-too-large"
+
+
 def test_too_many_nodes(monkeypatch):
     monkeypatch.setattr("mcugen.frontend.limits.MAX_NODES", 2)
     assert refusal(model_of(["ADD"] * 3, "int8", 0).file()).code == "model-too-large"

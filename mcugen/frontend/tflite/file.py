@@ -12,7 +12,7 @@ import numpy as np
 import tflite
 
 from mcugen.errors import InputError
-from mcugen.frontend.limits import MAX_NODES, check_node_count, check_tensor_bytes
+from mcugen.frontend.limits import MAX_NODES, check_file_bytes, check_node_count, check_tensor_bytes
 from mcugen.graph import Array, Shape
 
 ABSENT = -1
@@ -118,6 +118,7 @@ class _Parser:
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._model = tflite.Model.GetRootAsModel(data, 0)
+        self._constant_bytes = 0
 
     def subgraphs(self) -> list[Subgraph]:
         count = self._model.SubgraphsLength()
@@ -170,6 +171,10 @@ class _Parser:
         type_name = _TYPES.get(stored.Type(), f"type {stored.Type()}")
         check_tensor_bytes(name, math.prod(shape) * (np.dtype(type_name).itemsize if type_name in _NUMPY_TYPES else 1))
         quantization, is_sparse = stored.Quantization(), stored.Sparsity() is not None
+        data = None if is_sparse else _decode(self._buffer(stored.Buffer()), name, shape, type_name)
+        # Tensors may share a buffer, so a small file can stand for a great deal.
+        self._constant_bytes += 0 if data is None else data.nbytes
+        check_file_bytes("The model's data", self._constant_bytes)
         return FileTensor(
             name=name,
             shape=shape,
@@ -178,7 +183,7 @@ class _Parser:
             scales=_vector(quantization.ScaleAsNumpy() if quantization else 0),
             zero_points=_vector(quantization.ZeroPointAsNumpy() if quantization else 0),
             quantized_axis=quantization.QuantizedDimension() if quantization else 0,
-            data=None if is_sparse else _decode(self._buffer(stored.Buffer()), name, shape, type_name),
+            data=data,
             is_variable=stored.IsVariable(),
             is_sparse=is_sparse,
         )

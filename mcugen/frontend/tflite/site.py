@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import numpy.typing as npt
 
-from mcugen.frontend.limits import check_tensor_bytes
+from mcugen.frontend.limits import check_file_bytes, check_tensor_bytes
 from mcugen.frontend.tflite.file import ABSENT, FileOperator, FileTensor, Subgraph, damaged
 from mcugen.frontend.tflite.tensors import UnsupportedError, as_in_graph
 from mcugen.graph import DType, Node, Quantization, Shape, State, Tensor
@@ -42,6 +42,12 @@ class Scope:
         self.nodes: list[Node] = []
         self.variables: dict[int, Tensor] = {}
         """For each variable tensor in use, what the run before left in it. `values` has what is in it now."""
+        self._computed_bytes = 0
+
+    def reserve(self, nbytes: int) -> None:
+        """Bounds the memory of all the constants that are computed on the way."""
+        self._computed_bytes += nbytes
+        check_file_bytes("The data that the model computes from constants", self._computed_bytes)
 
     def states(self) -> list[State]:
         return [State(current, self.values[index]) for index, current in self.variables.items()]
@@ -140,6 +146,7 @@ class Site:
             raise UnsupportedError("its result's scale is so fine that the integer arithmetic would overflow")
 
     def constant(self, values: npt.ArrayLike, dtype: DType, quantization: Quantization | None = None) -> Tensor:
+        self.scope.reserve(np.size(values) * dtype.itemsize)
         return Tensor.constant(self.name, np.asarray(values, dtype.value, order="C"), quantization)
 
     def tensor(self, shape: Sequence[int], like: Tensor | DType) -> Tensor:
@@ -154,6 +161,7 @@ class Site:
         """Adds a node and gives its outputs. Constants are computed at once: later shapes may depend on them."""
         node = Node(self.name, operator, tuple(inputs), tuple(outputs))
         if all(tensor.is_constant for tensor in inputs):
+            self.scope.reserve(sum(tensor.nbytes for tensor in outputs))
             values = evaluate(node, [tensor.value for tensor in inputs])
             return [replace(tensor, data=value) for tensor, value in zip(outputs, values, strict=True)]
         self.scope.nodes.append(node)
