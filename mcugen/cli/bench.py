@@ -1,0 +1,53 @@
+"""`mcugen bench`"""
+
+from pathlib import Path
+
+import click
+
+from mcugen.cli import output
+from mcugen.cli.device_options import device_options, folder_argument, name_option
+from mcugen.cli.html_option import html_option, save_page
+from mcugen.cli.progress import progress_bars
+from mcugen.cli.remote_options import remote_options
+from mcugen.report.bench import bench_json, bench_page, bench_text
+from mcugen.report.hosted import hosted_json, hosted_text
+from mcugen.workflows.bench import bench
+from mcugen.workflows.connect import DeviceOptions
+from mcugen.workflows.hosted import Remote, as_folder, bench_library, means_the_library
+
+
+@click.command("bench")
+@folder_argument
+@name_option
+@click.option("--runs", type=click.IntRange(min=1), metavar="N", help="How many inferences to time.")
+@device_options
+@remote_options
+@html_option
+@output.json_option
+def command(
+    folder: Path,
+    name: str | None,
+    runs: int | None,
+    device: DeviceOptions,
+    remote: Remote | None,
+    html: Path | None,
+    as_json: bool,
+) -> None:
+    """Time each layer of the model in DIR, a project or a model folder.
+
+    QEMU gives instructions and an estimate of cycles. On a real board, the test image replaces the application.
+    DIR may also be an archive, whose library is timed whole: in this process or, with --rpc or --tracker, on a board.
+    """
+    if means_the_library(folder, device, remote):
+        if html:
+            raise click.UsageError("--html shows layers, and a built library is timed whole.")
+        run = bench_library(folder, name, remote, runs)
+        output.finish(hosted_text(run), hosted_json(run), as_json=as_json)
+        return
+    with as_folder(folder) as sources, progress_bars() as bars:
+        benchmark = bench(sources, name, device, output.progress, runs, bars)
+    if html:
+        save_page(html, bench_page(benchmark))
+    for warning in benchmark.warnings:
+        output.warn(warning)
+    output.finish(bench_text(benchmark), bench_json(benchmark), as_json=as_json)

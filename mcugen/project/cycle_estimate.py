@@ -1,0 +1,90 @@
+"""Builds the QEMU plugin that estimates cycles, and reads what it wrote."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
+
+from mcugen.errors import ToolError
+from mcugen.project import commands
+from mcugen.project.images import Image
+from mcugen.resources import TEMPLATES
+from mcugen.targets import tools
+
+TIMING_TABLES = {
+    "cortex-m0": "cortex-m0",
+    "cortex-m0plus": "cortex-m0plus",
+    "cortex-m4": "cortex-m4",
+    "cortex-m33": "cortex-m4",
+    "cortex-m33+nodsp": "cortex-m4",
+}
+"""The core whose table in `templates/bench/timing.c` stands for each CPU."""
+
+# QEMU loads a plugin only if it claims a version of the API that QEMU still has. Up to 8.2 that is 1.
+_PLUGIN_APIS = (1, 2)
+_SHARED_FLAGS = ("-O2", "-shared", "-fPIC", *(("-undefined", "dynamic_lookup") if sys.platform == "darwin" else ()))
+
+
+@dataclass(frozen=True)
+class Estimator:
+    table: str
+    qemu_arguments: tuple[str, ...]
+    output: Path
+
+    def calls(self) -> list[tuple[int, int]]:
+        """The instructions and the cycles of each kernel call so far."""
+        lines = (line.split() for line in self.output.read_text().splitlines())
+        return [(int(instructions), int(cycles)) for instructions, cycles in lines]
+
+
+def prepare(image: Image, model_name: str) -> Estimator:
+    """For a traced image of an emulated board. The ToolError says why there can be no estimate."""
+    board = image.project.board
+    assert board.emulator
+    if not (table := TIMING_TABLES.get(board.cpu.name)):
+        message = f"mcugen has no timing table for {board.cpu.name}."
+        raise ToolError("no-timing-table", message, "To get cycles, run this on the board.")
+    plugin, output = _build_plugin(board.emulator.program, image.log_folder), image.log_folder / "cycles.txt"
+    run, trace = _functions(image.path, f"{model_name}_run", "mcugen_trace")
+    settings = {"core": table, "run": run.start, "run_end": run.stop, "trace": trace.start, "out": output}
+    return Estimator(table, _plugin_arguments(plugin, settings), output)
+
+
+def _build_plugin(emulator: str, folder: Path) -> Path:
+    first, *rest = tools.words_in("CC") or ["cc"]
+    compiler, qemu = [tools.require(first), *rest], tools.require(emulator)
+    plugin, log, sources = folder / "cycles.so", folder / "cycles.log", sorted((TEMPLATES / "bench").glob("*.c"))
+    outcomes = []
+    for api in _PLUGIN_APIS:
+        outcomes.append(commands.run([*compiler, *_SHARED_FLAGS, f"-DPLUGIN_API={api}", *sources, "-o", plugin]))
+        if not outcomes[-1].succeeded:
+            commands.record(log, *outcomes)
+            hint = f"Set CC to GCC or Clang, on Linux or macOS. The log is {log}."
+            raise ToolError("build-failed", f"{first} could not build the plugin for QEMU.", hint)
+        probe = _plugin_arguments(plugin, {"probe": "on"})
+        outcomes.append(commands.run([qemu, "-machine", "none", "-display", "none", *probe]))
+        if outcomes[-1].succeeded:
+            return plugin
+    commands.record(log, *outcomes)
+    hint = f"Install a QEMU that was configured with --enable-plugins, as Debian 12's is. The log is {log}."
+    raise ToolError("no-plugins", f"{qemu} does not load the plugin.", hint)
+
+
+def _plugin_arguments(plugin: Path, settings: dict[str, object]) -> tuple[str, ...]:
+    parts = [f"{key}={value}" for key, value in {"file": plugin.resolve(), **settings}.items()]
+    return "-plugin", ",".join(part.replace(",", ",,") for part in parts)
+
+
+def _functions(image: Path, *names: str) -> list[range]:
+    with image.open("rb") as file:
+        table = ELFFile(file).get_section_by_name(".symtab")
+        found = [table.get_symbol_by_name(name) if isinstance(table, SymbolTableSection) else None for name in names]
+    spans = []
+    for name, symbols in zip(names, found, strict=True):
+        if not symbols:
+            raise ToolError("no-symbols", f"{image} has no symbol {name}.", "Build it without stripping or -flto.")
+        start = symbols[0]["st_value"] & ~1  # the low bit says Thumb
+        spans.append(range(start, start + symbols[0]["st_size"]))
+    return spans

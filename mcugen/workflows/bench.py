@@ -1,0 +1,80 @@
+"""The time of each layer of a model, and of the whole."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcugen.backend.library import Layer
+from mcugen.project import model_folder
+from mcugen.project.images import Say
+from mcugen.project.model import Model
+from mcugen.project.project import Project, open_project
+from mcugen.quantize.progress import SILENT, Progress
+from mcugen.targets.board import Board
+from mcugen.targets.boards import find_board
+from mcugen.workflows.comparison import stored_library
+from mcugen.workflows.connect import DeviceOptions
+from mcugen.workflows.profile import Profile, Unit, profile
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What the device cannot tell is None. An estimate never stands in a field for a measurement."""
+
+    macs: int
+    share: float
+    instructions: int | None
+    cycles: int | None
+    seconds: float | None
+    estimated_cycles: int | None
+    estimated_seconds: float | None
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    model: Model
+    profile: Profile
+    clocked_as: Board | None
+    """The board whose clock turns cycles into time. A model folder has none, unless the options name one."""
+    layers: list[tuple[Layer, Cost]]
+    total: Cost
+    warnings: list[str]
+
+
+def bench(
+    folder: Path,
+    name: str | None,
+    options: DeviceOptions,
+    say: Say,
+    runs: int | None = None,
+    progress: Progress = SILENT,
+) -> Benchmark:
+    project = open_project(folder)
+    index = project.model_index(name)
+    stored = project.models[index]
+    library = stored_library(stored)
+    measured = profile(project, index, library, options, say, runs, progress)
+    board = _clocked_board(project, options)
+    clock_hz, whole = board.clock_hz if board else None, sum(measured.costs[measured.unit])
+
+    def cost(indices: range) -> Cost:
+        sums = {unit: sum(values[layer] for layer in indices) for unit, values in measured.costs.items()}
+        seconds, estimate, instructions = map(sums.get, (Unit.SECONDS, Unit.ESTIMATED_CYCLES, Unit.INSTRUCTIONS))
+        return Cost(
+            macs=sum(library.layers[layer].node.macs for layer in indices),
+            share=sums[measured.unit] / whole if whole else 0.0,
+            instructions=None if instructions is None else round(instructions),
+            cycles=round(seconds * clock_hz) if seconds is not None and clock_hz else None,
+            seconds=seconds,
+            estimated_cycles=None if estimate is None else round(estimate),
+            estimated_seconds=estimate / clock_hz if estimate is not None and clock_hz else None,
+        )
+
+    layers = [(layer, cost(range(number, number + 1))) for number, layer in enumerate(library.layers)]
+    edited = model_folder.edited_files(stored)
+    warnings = [f"These were changed by hand, and are timed as they are: {', '.join(edited)}."] if edited else []
+    return Benchmark(stored.model, measured, board, layers, cost(range(len(layers))), warnings)
+
+
+def _clocked_board(project: Project, options: DeviceOptions) -> Board | None:
+    board = find_board(options.board) if options.board else project.board if project.settings else None
+    return board if board and board.clock_hz else None

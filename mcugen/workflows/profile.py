@@ -1,0 +1,123 @@
+"""Measures each layer of a model on a device, by the best means that the device has."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from mcugen.backend.library import Library
+from mcugen.errors import ToolError
+from mcugen.graph import Array
+from mcugen.project import cycle_estimate, images
+from mcugen.project.cycle_estimate import Estimator
+from mcugen.project.images import Say
+from mcugen.project.project import Project
+from mcugen.quantize.progress import SILENT, Progress
+from mcugen.workflows import model_data
+from mcugen.workflows.connect import Connection, DeviceOptions, Venue, connect, resolve, venue_of
+from mcugen.workflows.measures import Device
+
+_USUAL_RUNS = {Venue.EMULATOR: 3, Venue.HARDWARE: 5, Venue.NATIVE: 25}
+
+
+class Unit(StrEnum):
+    SECONDS = "seconds"
+    ESTIMATED_CYCLES = "estimated_cycles"
+    INSTRUCTIONS = "instructions"
+
+
+@dataclass(frozen=True)
+class Profile:
+    device: Device
+    costs: dict[Unit, list[float]]
+    """Of each layer, in the best unit first. An emulator gives the dearest run's, and a clock each layer's median."""
+    runs: int
+    outputs: list[Array]
+    """[runs, *shape] for each output, as the device stores them."""
+    timing_table: str | None = None
+    why_no_estimate: ToolError | None = None
+
+    @property
+    def unit(self) -> Unit:
+        return next(iter(self.costs))
+
+
+def profile(
+    project: Project,
+    index: int,
+    library: Library,
+    options: DeviceOptions,
+    say: Say,
+    runs: int | None = None,
+    progress: Progress = SILENT,
+) -> Profile:
+    """Runs the stored test vectors in turn. `library` describes the code of the project's model at `index`."""
+    resolved = resolve(project, options)
+    venue = venue_of(resolved.board, options)
+    runs = runs or _USUAL_RUNS[venue]
+    estimator = why_not = None
+    if venue is Venue.EMULATOR:
+        # The plugin needs addresses from the image, before QEMU starts.
+        image = images.build_server(resolved, say, traced=True)
+        say = _say_nothing
+        try:
+            estimator = cycle_estimate.prepare(image, project.models[index].model.name)
+        except ToolError as error:
+            why_not = error
+    arguments = estimator.qemu_arguments if estimator else ()
+    with connect(project, options, say, traced=True, qemu_arguments=arguments) as connection:
+        calls, outputs = _step_through(connection, index, runs, progress)
+
+    def by_layer(values: Sequence[float]) -> Array:
+        table = np.zeros((runs, len(library.layers)))
+        for (run, layer, _), value in zip(calls, values, strict=True):
+            table[run, layer] += value
+        return table
+
+    tables = {unit: by_layer(values) for unit, values in _costs_of_calls(connection, estimator, calls).items()}
+    if venue is Venue.EMULATOR:
+        dearest = next(iter(tables.values())).sum(axis=1).argmax()
+        costs = {unit: table[dearest].astype(int).tolist() for unit, table in tables.items()}
+    else:
+        costs = {unit: [float(statistics.median(column)) for column in table.T] for unit, table in tables.items()}
+    return Profile(Device.of(connection), costs, runs, outputs, estimator.table if estimator else None, why_not)
+
+
+def _say_nothing(message: str) -> None:
+    del message
+
+
+def _step_through(
+    connection: Connection, index: int, runs: int, progress: Progress
+) -> tuple[list[tuple[int, int, int]], list[Array]]:
+    """Gives the run, the layer and the ticks of each kernel call, and the outputs."""
+    session, model = connection.session, connection.image.project.models[index].model
+    inputs = model_data.to_device(model, model.vectors)
+    outputs = [np.empty((runs, *tensor.shape), tensor.dtype.value) for tensor in model.graph.outputs]
+    calls = []
+    session.reset(index)
+    for run in progress.track(range(runs), f"Timing {model.name}"):
+        session.set_inputs([values[run % len(values)].tobytes() for values in inputs])
+        calls += [(run, step.layer, step.ticks) for step in session.steps()]
+        for values, data in zip(outputs, session.outputs(), strict=True):
+            values[run] = np.frombuffer(data, values.dtype).reshape(values.shape[1:])
+    return calls, outputs
+
+
+def _costs_of_calls(
+    connection: Connection, estimator: Estimator | None, calls: Sequence[tuple[int, int, int]]
+) -> dict[Unit, Sequence[float]]:
+    if estimator:
+        priced = estimator.calls()
+        if len(priced) != len(calls):
+            message = f"QEMU's plugin saw {len(priced)} kernel calls, and the device made {len(calls)}."
+            raise ToolError("estimate-failed", message, "Build the test image without -flto, and try again.")
+        return {
+            Unit.ESTIMATED_CYCLES: [cycles for _, cycles in priced],
+            Unit.INSTRUCTIONS: [instructions for instructions, _ in priced],
+        }
+    if connection.venue is Venue.EMULATOR:
+        return {Unit.INSTRUCTIONS: [connection.instructions(ticks) or 0 for _, _, ticks in calls]}
+    return {Unit.SECONDS: [connection.seconds(ticks) or 0.0 for _, _, ticks in calls]}
