@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcugen.backend.kernel import KernelBuilder
-from mcugen.backend.tir.expressions import Expr, known, maximum, minimum, quotient
+from mcugen.backend.tir.expressions import Expr, all_of, known, maximum, minimum, quotient
 from mcugen.graph import Array, Node
 from mcugen.graph.operators import Window
 
@@ -100,6 +100,11 @@ class Sweep:
             columns, outputs=columns.outputs // span, taps=columns.taps + span - 1, stride=columns.stride * span
         )
         return replace(self, columns=wider, output_channels=self.output_channels * span)
+
+    def is_inside(self, place: "Place") -> Expr:
+        """Whether no tap lies in the padding."""
+        rows, columns = self.rows, self.columns
+        return all_of(rows.inside(place.top, rows.reach) + columns.inside(place.left, columns.reach))
 
     def output_rows(self, b: KernelBuilder) -> tuple[Expr, Expr]:
         return b.rows(self.window) if self.images == 1 else (0, self.rows.outputs)

@@ -8,7 +8,7 @@ from mcugen.errors import InputError
 from mcugen.resources import BOARDS
 from mcugen.targets.board import Board
 from mcugen.targets.board_file import read_board
-from mcugen.targets.cpus import CPUS, Cpu, Isa
+from mcugen.targets.cpus import CPUS, Cpu
 from mcugen.targets.toml_table import suggestion
 
 __all__ = ["Board", "all_boards", "board_for", "find_board", "find_target", "names_a_file", "twin_of"]
@@ -64,7 +64,7 @@ def twin_of(board: Board) -> Board:
 
 def board_for(cpu: Cpu) -> Board:
     """A board that runs code for `cpu` without hardware."""
-    if cpu.isa is Isa.THUMB1:
+    if cpu.name.startswith("cortex-m0"):
         # QEMU's only Cortex-M0 has 16 KiB of RAM.
         return replace(find_board("mps2-an385"), cpu=cpu)
     emulated = [board for board in all_boards() if board.emulator and board.cpu == cpu]

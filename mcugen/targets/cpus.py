@@ -41,11 +41,11 @@ CPUS = {
         Cpu("host", Isa.PORTABLE, has_vectors=True),
         Cpu("cortex-m0", Isa.THUMB1, flags=_arm("cortex-m0")),
         Cpu("cortex-m0plus", Isa.THUMB1, flags=_arm("cortex-m0plus")),
-        Cpu("cortex-m3", Isa.PORTABLE, flags=_arm("cortex-m3")),
+        Cpu("cortex-m3", Isa.THUMB1, flags=_arm("cortex-m3")),
         Cpu("cortex-m4", Isa.DSP, True, _arm("cortex-m4", "fpv4-sp-d16")),
         Cpu("cortex-m7", Isa.DSP, True, _arm("cortex-m7", "fpv5-sp-d16")),
         Cpu("cortex-m33", Isa.DSP, True, _arm("cortex-m33", "fpv5-sp-d16")),
-        Cpu("cortex-m33+nodsp", Isa.PORTABLE, flags=_arm("cortex-m33+nodsp+nofp")),
+        Cpu("cortex-m33+nodsp", Isa.THUMB1, flags=_arm("cortex-m33+nodsp+nofp")),
         Cpu("cortex-m55", Isa.HELIUM, True, ("-mcpu=cortex-m55", "-mthumb", "-mfloat-abi=hard")),
         # The older specification has the CSR instructions in the base set. Naming `zicsr` loses GCC its libraries.
         Cpu("rv32imc", Isa.PORTABLE, flags=("-march=rv32imc", "-misa-spec=2.2", "-mabi=ilp32")),

@@ -11,6 +11,6 @@ def emit(b: KernelBuilder) -> None:
     if form is None:
         binary.emit(b)
         return
-    b.choose(catalogue.addition_kernels(b, form))
+    b.choose(catalogue.variants(b, lambda family: family.additions(form)))
     b.allow_overlap(0)
     b.allow_overlap(1)

@@ -25,7 +25,7 @@ def emit_conv(b: KernelBuilder) -> None:
     assert isinstance(conv, Conv)
     sweep = Sweep.of(node, conv.window)
     if conv.groups == node.inputs[0].shape[3] == sweep.output_channels > 1:
-        b.choose(catalogue.depthwise_kernels(b, sweep, conv.clamp))
+        b.choose(catalogue.variants(b, lambda family: family.depthwise(sweep, conv.clamp)))
         return
     is_contiguous = conv.groups == 1 and _has_contiguous_patches(sweep)
     runs = 1 if is_contiguous else count_runs(sweep, conv.groups)
@@ -53,8 +53,9 @@ def _choose(b: KernelBuilder, product: Product, nest: Callable[[Engine], None]) 
     def around(make: Callable[[], Engine]) -> Callable[[], None]:
         return lambda: nest(make())
 
-    nested = {name: around(make) for name, make in catalogue.engines(b, product).items()}
-    b.choose(catalogue.product_kernels(b, product) | nested)
+    engines = catalogue.variants(b, lambda family: family.engines(product))
+    nested = {name: around(make) for name, make in engines.items()}
+    b.choose(catalogue.variants(b, lambda family: family.products(product)) | nested)
 
 
 def _contiguous(b: KernelBuilder, engine: Engine, first_row: Expr, end_row: Expr, width: int) -> None:

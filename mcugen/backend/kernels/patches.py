@@ -42,7 +42,7 @@ class Gatherer:
         elif not (rows.is_padded or columns.is_padded):
             self._whole(x, slot)
         else:
-            with b.when(all_of([*rows.inside(place.top, rows.reach), *columns.inside(place.left, columns.reach)])):
+            with b.when(self._sweep.is_inside(place)):
                 self._whole(x, slot)
             with b.otherwise():
                 self._at_border(place, x, slot)

@@ -9,4 +9,5 @@ from mcugen.graph.operators import AveragePool, MaxPool
 def emit(b: KernelBuilder) -> None:
     pool = b.node.operator
     assert isinstance(pool, AveragePool | MaxPool)
-    b.choose(catalogue.pool_kernels(b, Sweep.of(b.node, pool.window), pool))
+    sweep = Sweep.of(b.node, pool.window)
+    b.choose(catalogue.variants(b, lambda family: family.pools(sweep, pool)))

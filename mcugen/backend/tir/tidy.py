@@ -1,8 +1,10 @@
 """Makes TVM's C fit for review, and for `-Wall -Wextra -Werror`. No step changes what it computes."""
 
 import re
+from collections import Counter
 
 _GROUP_IS_WHOLE_OPERAND = (re.compile(r"(= |\[|\(|, )$"), re.compile(r"[;\]),]"))
+_PURE_ASSIGNMENT = re.compile(r"^ *(?:[\w*]+ )?(\w+) = (?!.*\b(?!m(?:in|ax)_|bytes_between)\w+\().*;$", re.MULTILINE)
 
 
 def tidy(statements: str) -> str:
@@ -63,14 +65,13 @@ def _outer_operators(expression: str) -> set[str]:
 
 
 def _drop_unread_names(text: str) -> str:
-    """Drops the definitions that nothing reads, which unrolling and special cases leave behind."""
+    """Drops the locals that nothing reads, which unrolling and special cases leave behind."""
     while True:
-        unread = [
-            match[0]
-            for match in re.finditer(r"^ *[\w*]+ (\w+) = (?!.*\b(?!m(?:in|ax)_)\w+\().*;\n", text, flags=re.MULTILINE)
-            if len(re.findall(rf"\b{match[1]}\b", text)) == 1
-        ]
+        mentions = Counter(re.findall(r"\w+", text))
+        writes = Counter(match[1] for match in _PURE_ASSIGNMENT.finditer(text))
+        locals_ = set(re.findall(r"^ *[\w*]+ (\w+) = ", text, flags=re.MULTILINE))
+        unread = {name for name in locals_ if mentions[name] == writes[name]}
         if not unread:
             return text
-        for line in unread:
-            text = text.replace(line, "", 1)
+        lines = text.splitlines(keepends=True)
+        text = "".join(line for line in lines if not ((match := _PURE_ASSIGNMENT.match(line)) and match[1] in unread))

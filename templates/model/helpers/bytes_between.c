@@ -1,2 +1,2 @@
-/* For micro-kernels on 32-bit cores, which add it to `from` again. */
-INLINE int32_t bytes_between(const void *from, const void *to) { return (int32_t)((uintptr_t)to - (uintptr_t)from); }
+/* Both lie in the arena. */
+INLINE int32_t bytes_between(const void *from, const void *to) { return (int32_t)((const char *)to - (const char *)from); }

@@ -1,4 +1,4 @@
-"""Depthwise convolution of any window: four channels at a time, over a table that says where each tap's pixel lies.
+"""Depthwise convolution of any window: four channels at a time.
 
 Limits: four channels at least. Where their number is no multiple of four, the last block overlaps the one before it.
 """
@@ -9,12 +9,12 @@ from mcugen.backend.assembly import Feature, Listing, MicroKernel, at
 from mcugen.backend.isa.dsp.rounding import Rounding
 from mcugen.backend.isa.engine import words
 from mcugen.backend.isa.sums import Sums
+from mcugen.backend.isa.tap_table import each_tapped_pixel
 from mcugen.backend.isa.thumb2 import REGISTERS, add_constant, frame, repeat
 from mcugen.backend.kernel import KernelBuilder
 from mcugen.backend.library import Goal
-from mcugen.backend.tir.expressions import all_of, call, select
-from mcugen.backend.windows import Sweep, each_pixel
-from mcugen.graph import Array, DType
+from mcugen.backend.windows import Sweep
+from mcugen.graph import Array
 
 LANES = 4
 _X, _TABLE, _STREAM, _Y = "r0", "r1", "r2", "r3"
@@ -26,36 +26,12 @@ _COLD_TAPS = 3
 
 
 def emit(b: KernelBuilder, sweep: Sweep, sums: Sums) -> None:
-    rows, columns, channels = sweep.rows, sweep.columns, sweep.output_channels
-    taps = rows.taps * columns.taps
+    channels, taps = sweep.output_channels, len(sweep.tap_offsets)
     firsts = [min(first, channels - LANES) for first in range(0, channels, LANES)]
     stream = b.constant("stream", np.concatenate([_block_words(sums, first) for first in firsts]))
     kernel = _kernel(taps, channels, Rounding.of(sums), _COLD_TAPS if b.goal is Goal.FLASH else _HOT_TAPS)
-    x, y = b.input(), b.output()
-    # The kernel reads one entry ahead.
-    offsets = np.append(sweep.tap_offsets, 0)
-    inner_table = b.constant("offsets", offsets.astype(np.int32))
-    is_padded = rows.is_padded or columns.is_padded
-    if is_padded:
-        border_table = b.scratch("table", taps + 1, DType.INT32)
-        padding = b.constant("padding", np.full(channels, b.node.inputs[0].zero_point, np.int8))
-    with each_pixel(b, sweep) as place:
-        with b.when(all_of([*rows.inside(place.top, rows.reach), *columns.inside(place.left, columns.reach)])):
-            b.run(kernel, x.address(place.corner), inner_table.address(), stream.address(), y.address(place.output))
-        with b.otherwise():
-            if is_padded:
-                with b.loops(ky=rows.taps, kx=columns.taps) as (ky, kx):
-                    tap = b.let("tap", ky * columns.taps + kx)
-                    inside = [
-                        *rows.inside(place.top + ky * rows.dilation),
-                        *columns.inside(place.left + kx * columns.dilation),
-                    ]
-                    pixel = call(
-                        DType.INT32, "bytes_between", padding.address(), x.address(place.corner + inner_table[tap])
-                    )
-                    border_table[tap] = select(all_of(inside), pixel, 0)
-                b.run(kernel, padding.address(), border_table.address(), stream.address(), y.address(place.output))
-    b.allow_overlap(0, sweep.lead(1))
+    with each_tapped_pixel(b, sweep) as (x, offsets, y):
+        b.run(kernel, x.address(), offsets.address(), stream.address(), y.address())
 
 
 def _block_words(sums: Sums, first: int) -> Array:

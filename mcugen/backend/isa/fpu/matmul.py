@@ -1,16 +1,13 @@
-"""The float engine: a tile of sums in the FPU's registers, over float or int8 weights.
+"""The float engine: a tile of sums in the FPU's registers, over float or int8 weights."""
 
-It multiplies and adds in two steps, which take two cycles when neither follows its operand; `vfma` takes three.
-"""
-
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from mcugen.backend.assembly import COLD_LOOP_BYTES, HOT_LOOP_BYTES, Feature, Listing, MicroKernel, at, largest_within
+from mcugen.backend.assembly import COLD_LOOP_BYTES, HOT_LOOP_BYTES, Feature, Listing, MicroKernel, largest_within
 from mcugen.backend.isa.engine import MOST_MACS_IN_COLD_CODE, BlockStream, PlainEngine, Product, words
-from mcugen.backend.isa.thumb2 import add_constant, frame, repeat, set_constant
+from mcugen.backend.isa.fpu.idioms import accumulate, span, store_clamped
+from mcugen.backend.isa.thumb2 import add_constant, frame, repeat
 from mcugen.backend.kernel import KernelBuilder
 from mcugen.backend.library import Goal
 from mcugen.backend.tir.expressions import Expr
@@ -88,7 +85,7 @@ class _Writer:
         asm, tile = self.asm, self.tile
         with frame(asm, [*self.patches, *_WORDS[: 2 * tile.is_scaled]]) as stack_bytes:
             if self.saved:
-                asm("vpush", _span(self.saved))
+                asm("vpush", span(self.saved))
             for before, patch in zip(self.patches, self.patches[1:], strict=False):
                 add_constant(asm, patch, before, 4 * tile.depth)
             with repeat(asm, tile.blocks, _BLOCKS):
@@ -96,7 +93,7 @@ class _Writer:
                 self._reduce()
                 self._store()
             if self.saved:
-                asm("vpop", _span(self.saved))
+                asm("vpop", span(self.saved))
         return MicroKernel(
             stem=f"matmul_{tile.pixels}x{tile.channels}_fpu",
             summary=f"{tile.pixels} pixel(s) by {tile.blocks} x {tile.channels} channels, from a patch of {tile.depth} "
@@ -114,7 +111,7 @@ class _Writer:
             for total in (total for sums in self.sums for total in sums):
                 asm("vmov", total, _TURNS)
             return
-        asm("vldmia", f"{_STREAM}!", _span(self.sums[0]))
+        asm("vldmia", f"{_STREAM}!", span(self.sums[0]))
         for sums in self.sums[1:]:
             for total, bias in zip(sums, self.sums[0], strict=True):
                 asm("vmov.f32", total, bias)
@@ -133,7 +130,7 @@ class _Writer:
         for first in range(0, count, self.taps_per_load):
             loaded = min(self.taps_per_load, count - first)
             for patch, values in zip(self.patches, self.values, strict=True):
-                self.asm("vldmia", f"{patch}!", _span(values[:loaded]))
+                self.asm("vldmia", f"{patch}!", span(values[:loaded]))
             for tap in range(loaded):
                 self._load_weights()
                 self._accumulate(tap)
@@ -141,7 +138,7 @@ class _Writer:
     def _load_weights(self) -> None:
         asm = self.asm
         if not self.tile.is_scaled:
-            asm("vldmia", f"{_STREAM}!", _span(self.weights))
+            asm("vldmia", f"{_STREAM}!", span(self.weights))
             return
         for first in range(0, len(self.weights), len(_WORDS)):
             pairs = list(zip(_WORDS, self.weights[first:], strict=False))
@@ -158,53 +155,19 @@ class _Writer:
             for lane, weight in enumerate(self.weights)
             for sums, values in zip(self.sums, self.values, strict=True)
         ]
-        for first in range(0, len(terms), len(self.products)):
-            batch = list(zip(self.products, terms[first:], strict=False))
-            for product, (_, value, weight) in batch:
-                self.asm("vmul.f32", product, value, weight)
-            for product, (total, _, _) in batch:
-                self.asm("vadd.f32", total, total, product)
+        accumulate(self.asm, terms, self.products)
 
     def _store(self) -> None:
         asm, tile = self.asm, self.tile
         if tile.is_scaled:
             add_constant(asm, _STREAM, _STREAM, -tile.depth * tile.channels % 4)
             for lane in range(tile.channels):
-                asm("vldmia", f"{_STREAM}!", _span(self.products))
+                asm("vldmia", f"{_STREAM}!", span(self.products))
                 for mnemonic, operand in zip(("vmul.f32", "vadd.f32"), self.products, strict=True):
                     for sums in self.sums:
                         asm(mnemonic, sums[lane], sums[lane], operand)
-        is_relu = tile.clamp == Clamp(0.0)
-        if not is_relu:
-            self._clamp()
         for pixel, (patch, sums) in enumerate(zip(self.patches, self.sums, strict=True)):
-            if is_relu:
-                self._store_positive(sums)
-            else:
-                asm("vstmia", _Y, _span(sums))
+            store_clamped(asm, sums, _Y, tile.clamp, _TURNS, self.products[0])
             is_last = pixel == tile.pixels - 1
             add_constant(asm, _Y, _Y, 4 * (tile.channels - pixel * tile.output_pitch if is_last else tile.output_pitch))
             add_constant(asm, patch, patch, -4 * tile.depth)
-
-    def _store_positive(self, sums: list[str]) -> None:
-        """A float's sign bit, spread over its word, clears it if it is negative."""
-        for lane, total in enumerate(sums):
-            self.asm("vmov", _TURNS, total)
-            self.asm("bic", _TURNS, _TURNS, f"{_TURNS}, asr #31")
-            self.asm("str", _TURNS, at(_Y, 4 * lane))
-
-    def _clamp(self) -> None:
-        asm, limit = self.asm, self.products[0]
-        for bound, is_beyond in ((self.tile.clamp.low, "mi"), (self.tile.clamp.high, "gt")):
-            if math.isfinite(bound):
-                set_constant(asm, _TURNS, int(np.float32(bound).view(np.uint32)))
-                asm("vmov", limit, _TURNS)
-                for total in (total for sums in self.sums for total in sums):
-                    asm("vcmp.f32", total, limit)
-                    asm("vmrs", "APSR_nzcv", "fpscr")
-                    asm("it", is_beyond)
-                    asm(f"vmov{is_beyond}.f32", total, limit)
-
-
-def _span(registers: list[str]) -> list[str]:
-    return [f"{registers[0]}-{registers[-1]}"] if len(registers) > 1 else registers

@@ -22,8 +22,8 @@ class PerChannel:
 
 
 class Channels:
-    def __init__(self, b: KernelBuilder, clamp: Clamp, *, folds_zero_point: bool) -> None:
-        """With `folds_zero_point`, the sums are over stored inputs, and padding must be the zero point."""
+    def __init__(self, b: KernelBuilder, clamp: Clamp) -> None:
+        """The sums are over stored inputs, so padding must be the zero point."""
         self._b, self._clamp = b, clamp
         x, weights, bias = b.node.inputs
         rows = weights.value.reshape(weights.shape[0], -1)
@@ -34,8 +34,7 @@ class Channels:
             assert weights.quantization
             self._scales = PerChannel(b, "scales", np.array(weights.quantization.scales, np.float32))
         elif x.dtype != DType.FLOAT32:
-            if folds_zero_point:
-                biases = (biases - x.zero_point * rows.sum(axis=1, dtype=np.int64)).astype(biases.dtype)
+            biases = (biases - x.zero_point * rows.sum(axis=1, dtype=np.int64)).astype(biases.dtype)
             if bias.dtype == DType.INT64 and np.abs(rows.astype(np.int64)).sum(axis=1).max() >= 2**16:
                 self.sum_type = DType.INT64
             mantissas, exponents = zip(*channel_multipliers(b.node), strict=True)

@@ -1,30 +1,34 @@
-"""Depthwise convolution in plain C, a few channels at a time. Taps in the padding are passed over."""
+"""Depthwise convolution in plain C, a few channels at a time."""
 
 import numpy as np
 
 from mcugen.backend.isa.portable.channels import Channels
+from mcugen.backend.isa.tap_table import each_tapped_pixel
 from mcugen.backend.kernel import KernelBuilder
 from mcugen.backend.library import Goal
-from mcugen.backend.windows import Sweep, Taps, each_block, each_pixel
+from mcugen.backend.windows import Sweep, each_block
 from mcugen.graph.operators import Clamp
+
+_LANES = 4
+_UNROLLED_TAPS = 3
 
 
 def emit(b: KernelBuilder, sweep: Sweep, clamp: Clamp) -> None:
-    x, y, count = b.input(), b.output(), sweep.output_channels
-    channels = Channels(b, clamp, folds_zero_point=False)
-    weights = b.constant("weights", np.ascontiguousarray(b.node.inputs[1].value.reshape(count, -1).T))
-    zero_point = b.node.inputs[0].zero_point
-    with each_pixel(b, sweep) as place:
-        taps = Taps.at(b, sweep, place)
-        for first, width in each_block(b, "block", count, 1 if b.goal is Goal.FLASH else 4):
+    count, taps = sweep.output_channels, len(sweep.tap_offsets)
+    lanes, unroll = (1, 1) if b.goal is Goal.FLASH else (_LANES, _UNROLLED_TAPS)
+    channels = Channels(b, clamp)
+    filters = b.node.inputs[1].value.reshape(count, taps)
+    blocks = [filters[first : first + lanes].T.ravel() for first in range(0, count, lanes)]
+    weights = b.constant("weights", np.concatenate(blocks))
+    with each_tapped_pixel(b, sweep) as (x, offsets, y):
+        for first, width in each_block(b, "block", count, lanes):
             sums = [b.variable(f"sum{lane}", channels.sum_type, channels.start(first + lane)) for lane in range(width)]
-            with taps.each(b) as (tap, index):
-                values = b.pointer("values", x.dtype, x.address(index + first))
-                factors = b.pointer("factors", weights.dtype, weights.address(tap * count + first))
-                for lane, total in enumerate(sums):
-                    value = channels.factor(values[lane])
-                    centred = value - zero_point if zero_point else value
-                    total.add(channels.product(centred, channels.factor(factors[lane])))
+            for start, steps in each_block(b, "taps", taps, unroll):
+                factors = b.pointer("factors", weights.dtype, weights.address(first * taps + start * width))
+                for step in range(steps):
+                    values = b.pointer("values", x.dtype, x.address(offsets[start + step] + first))
+                    for lane, total in enumerate(sums):
+                        value, factor = channels.factor(values[lane]), channels.factor(factors[step * width + lane])
+                        total.add(channels.product(value, factor))
             for lane, total in enumerate(sums):
-                y[place.output + first + lane] = channels.finish(total.value, first + lane)
-    b.allow_overlap(0, sweep.lead(1))
+                y[first + lane] = channels.finish(total.value, first + lane)

@@ -15,7 +15,7 @@ _SUMS = 4
 class PortableEngine(PlainEngine):
     def __init__(self, b: KernelBuilder, product: Product) -> None:
         super().__init__(b, product, 1 if b.goal is Goal.FLASH else _PIXELS)
-        self._channels = Channels(b, product.clamp, folds_zero_point=True)
+        self._channels = Channels(b, product.clamp)
         # A microcontroller's compiler unrolls nothing by itself; a larger one vectorizes a plain loop best.
         self._unroll = 4 if b.cpu.flags and b.goal is not Goal.FLASH else 1
 

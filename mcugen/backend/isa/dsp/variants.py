@@ -1,0 +1,42 @@
+"""Which DSP kernels suit a layer."""
+
+from functools import partial
+
+from mcugen.backend.isa.dsp import depthwise, depthwise_3x3, matmul, winograd
+from mcugen.backend.isa.dsp import pool as pools
+from mcugen.backend.isa.engine import Product
+from mcugen.backend.isa.family import Engines, Family, Kernels
+from mcugen.backend.isa.portable.pool import Pool
+from mcugen.backend.isa.sums import analyse
+from mcugen.backend.library import Goal
+from mcugen.backend.windows import Sweep
+from mcugen.graph.operators import Clamp
+
+
+class Dsp(Family):
+    def engines(self, product: Product) -> Engines:
+        b = self.b
+        if not (sums := analyse(b.node, product.clamp)):
+            return {}
+        direct: Engines = {
+            f"dsp_{pixels}x{channels}": partial(matmul.DspEngine, b, product, sums, pixels, channels)
+            for pixels, channels in matmul.tiles(product)
+        }
+        if not winograd.suits(product, sums):
+            return direct
+        transformed: Engines = {"dsp_winograd": partial(winograd.WinogradEngine, b, product, sums)}
+        return transformed | direct if winograd.pays(product, b.goal) else direct | transformed
+
+    def depthwise(self, sweep: Sweep, clamp: Clamp) -> Kernels:
+        if not (sums := analyse(self.b.node, clamp)):
+            return {}
+        sliding: Kernels = {}
+        tapped: Kernels = {}
+        if depthwise_3x3.suits(sweep):
+            sliding["dsp_3x3"] = partial(depthwise_3x3.emit, self.b, sweep, sums)
+        if sweep.output_channels >= depthwise.LANES:
+            tapped["dsp_taps"] = partial(depthwise.emit, self.b, sweep, sums)
+        return tapped | sliding if self.b.goal is Goal.FLASH else sliding | tapped
+
+    def pools(self, sweep: Sweep, pool: Pool) -> Kernels:
+        return {"dsp": partial(pools.emit, self.b, sweep, pool)} if pools.suits(self.b, sweep, pool) else {}

@@ -1,0 +1,37 @@
+"""What an instruction set offers for the hot layers."""
+
+from collections.abc import Callable
+
+from mcugen.backend.isa.engine import Engine, Product
+from mcugen.backend.isa.linear_sum import LinearSum
+from mcugen.backend.isa.portable.pool import Pool
+from mcugen.backend.kernel import KernelBuilder
+from mcugen.backend.windows import Sweep
+from mcugen.graph.operators import Clamp
+
+Engines = dict[str, Callable[[], Engine]]
+Kernels = dict[str, Callable[[], None]]
+
+
+class Family:
+    """Each method gives the variants that suit the layer, the likely best first. Tuning records hold their names."""
+
+    def __init__(self, b: KernelBuilder) -> None:
+        self.b = b
+
+    def products(self, product: Product) -> Kernels:
+        """Conv and Dense with a loop nest of their own. They come before any engine."""
+        return {}
+
+    def engines(self, product: Product) -> Engines:
+        return {}
+
+    def depthwise(self, sweep: Sweep, clamp: Clamp) -> Kernels:
+        return {}
+
+    def pools(self, sweep: Sweep, pool: Pool) -> Kernels:
+        return {}
+
+    def additions(self, form: LinearSum) -> Kernels:
+        """Each must let its output start at or before either input."""
+        return {}

@@ -1,0 +1,34 @@
+"""Which Helium kernels suit a layer."""
+
+from functools import partial
+
+from mcugen.backend.isa.engine import Product
+from mcugen.backend.isa.family import Family, Kernels
+from mcugen.backend.isa.helium import addition, depthwise, floats, matmul
+from mcugen.backend.isa.helium import pool as pools
+from mcugen.backend.isa.linear_sum import LinearSum
+from mcugen.backend.isa.portable.pool import Pool
+from mcugen.backend.isa.sums import analyse
+from mcugen.backend.windows import Sweep
+from mcugen.graph import DType
+from mcugen.graph.operators import Clamp
+
+
+class Helium(Family):
+    def products(self, product: Product) -> Kernels:
+        if product.dtype == DType.FLOAT32:
+            return {"helium": partial(floats.emit_product, self.b, product)}
+        sums = analyse(self.b.node, product.clamp)
+        return {"helium": partial(matmul.emit, self.b, product, sums)} if sums else {}
+
+    def depthwise(self, sweep: Sweep, clamp: Clamp) -> Kernels:
+        if self.b.node.inputs[0].dtype == DType.FLOAT32:
+            return {"helium": partial(floats.emit_depthwise, self.b, sweep, clamp)}
+        sums = analyse(self.b.node, clamp)
+        return {"helium": partial(depthwise.emit, self.b, sweep, sums)} if sums else {}
+
+    def pools(self, sweep: Sweep, pool: Pool) -> Kernels:
+        return {"helium": partial(pools.emit, self.b, sweep, pool)} if pools.suits(self.b, sweep, pool) else {}
+
+    def additions(self, form: LinearSum) -> Kernels:
+        return {"helium": partial(addition.emit, self.b, form)}

@@ -1,0 +1,21 @@
+"""Which Armv6-M kernels suit a layer."""
+
+from functools import partial
+
+from mcugen.backend.isa.engine import Product
+from mcugen.backend.isa.family import Engines, Family, Kernels
+from mcugen.backend.isa.sums import analyse
+from mcugen.backend.isa.thumb1 import depthwise, matmul
+from mcugen.backend.windows import Sweep
+from mcugen.graph.operators import Clamp
+
+
+class Thumb1(Family):
+    def engines(self, product: Product) -> Engines:
+        sums = analyse(self.b.node, product.clamp)
+        return matmul.engines(self.b, product, sums) if sums else {}
+
+    def depthwise(self, sweep: Sweep, clamp: Clamp) -> Kernels:
+        if depthwise.suits(sweep) and (sums := analyse(self.b.node, clamp)):
+            return {"thumb1_strips": partial(depthwise.emit, self.b, sweep, sums)}
+        return {}

@@ -1,0 +1,1 @@
+"""Plain C for CPUs with vector units, in loops that GCC and Clang vectorize at -O3."""

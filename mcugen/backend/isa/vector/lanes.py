@@ -1,0 +1,61 @@
+"""The sums of a block of channels, kept in an array so that each step is one loop over the channels."""
+
+import numpy as np
+
+from mcugen.backend.isa.portable.channels import Channels, PerChannel
+from mcugen.backend.isa.sums import MOST_SHIFT, Sums
+from mcugen.backend.kernel import KernelBuilder
+from mcugen.backend.tir.expressions import Expr, call, cast, maximum, minimum
+from mcugen.graph import Array, DType
+from mcugen.graph.operators import Clamp
+
+MOST_LANES = 64
+# So many steps from zero reach both ends of int8, from any zero point.
+_REACH = 256
+
+
+class FloatLanes(Channels):
+    def __init__(self, b: KernelBuilder, clamp: Clamp) -> None:
+        super().__init__(b, clamp)
+        tensor = b.node.inputs[1]
+        self.weights: Array = tensor.value.reshape(tensor.shape[0], -1)
+
+
+class Int8Lanes:
+    """Requantizes as `isa.sums` does, but with one shift for all channels: not every vector unit has one a lane."""
+
+    sum_type = DType.INT32
+
+    def __init__(self, b: KernelBuilder, sums: Sums, *, folds_zero_point: bool) -> None:
+        self._sums = sums
+        self.weights: Array = sums.weights.astype(np.int8)
+        biases = sums.biases + (0 if folds_zero_point else b.node.inputs[0].zero_point * sums.weights.sum(axis=1))
+        self._biases, self._mantissas, self._limits, self._factors, self._zero_points = (
+            PerChannel(b, name, values.astype(np.int32))
+            for name, values in (
+                ("biases", biases),
+                ("mantissas", sums.mantissas),
+                ("limits", _REACH << sums.shifts),
+                ("factors", 1 << (MOST_SHIFT - sums.shifts)),
+                ("zero_points", sums.zero_points),
+            )
+        )
+        self._b = b
+
+    def start(self, channel: Expr) -> Expr:
+        return self._biases[channel]
+
+    def factor(self, value: Expr) -> Expr:
+        return cast(value, DType.INT16)
+
+    def finish(self, total: Expr, channel: Expr) -> Expr:
+        limit = self._limits[channel]
+        high = call(DType.INT32, "multiply_high", total, self._mantissas[channel])
+        scaled = self._b.let("scaled", minimum(maximum(high, -limit), limit))
+        half = 1 << (MOST_SHIFT - 1)
+        nudge = half if self._sums.rounds_up else half + (scaled >> 31)
+        result = ((scaled * self._factors[channel] + nudge) >> MOST_SHIFT) + self._zero_points[channel]
+        return minimum(maximum(result, self._sums.bounds[0]), self._sums.bounds[1])
+
+
+Lanes = FloatLanes | Int8Lanes
