@@ -1,15 +1,21 @@
 """Finds the board files and templates, which lie inside a wheel and beside the package in a checkout."""
 
+import os
 from functools import cache
 from pathlib import Path
 
 import jinja2
+import platformdirs
 
 _PACKAGE = Path(__file__).resolve().parent
 _ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 
 BOARDS = _ROOT / "boards"
 TEMPLATES = _ROOT / "templates"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("MCUGEN_CACHE") or platformdirs.user_cache_dir("mcugen"))
 
 
 @cache

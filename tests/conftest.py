@@ -34,3 +34,10 @@ def shared():
 @pytest.fixture(scope="session")
 def sine_model():
     return ROOT / "examples" / "sine_model.onnx"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache_apart_from_the_users(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MCUGEN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

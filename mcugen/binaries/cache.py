@@ -3,16 +3,14 @@
 import contextlib
 import functools
 import hashlib
-import os
 from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from pathlib import Path
 
-import platformdirs
-
 from mcugen import resources
 from mcugen.binaries import archive
 from mcugen.errors import InputError
+from mcugen.resources import cache_folder
 
 _MOST_BYTES = 1 << 30
 _LIBRARIES = ("apache-tvm", "numpy", "onnx", "onnxruntime", "pillow")
@@ -20,7 +18,7 @@ _LIBRARIES = ("apache-tvm", "numpy", "onnx", "onnxruntime", "pillow")
 
 def cached(ingredients: Iterable[Path | str], build: Callable[[], dict[str, bytes]]) -> dict[str, bytes]:
     """A path among the `ingredients` stands for what it holds. A cache that fails only costs time."""
-    folder = Path(os.environ.get("MCUGEN_CACHE") or platformdirs.user_cache_dir("mcugen")) / "builds"
+    folder = cache_folder() / "builds"
     entry = folder / f"{_digest([_own_digest(), *ingredients])}.tar"
     with contextlib.suppress(InputError, OSError):
         files = archive.read(entry)

@@ -12,7 +12,7 @@ from pathlib import Path
 from mcugen.errors import CheckError, McugenError, ToolError
 from mcugen.targets import tools
 
-_CAUSE = re.compile(r"\berror\b:|Error\b|\bERROR\b|undefined reference|cannot find|not found|No board named")
+_CAUSE = re.compile(r"^warning: |\berror\b:|Error\b|\bERROR\b|undefined reference|cannot find|not found|No board named")
 _OVERFLOW = re.compile(r"region [`'](\w+)' overflowed by (\d+) bytes")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _SHOWN_LINES = 8

@@ -12,6 +12,7 @@ from mcugen.project import application, commands, footprint, model_folder, runti
 from mcugen.project.project import Project
 from mcugen.project.runtime import ModelEntry
 from mcugen.project.west import FlashOptions, West
+from mcugen.resources import cache_folder
 from mcugen.targets.board import Platform
 
 BUILD_FOLDER = model_folder.BUILD_FOLDER
@@ -63,6 +64,15 @@ def build_server(project: Project, say: Say, *, traced: bool = False) -> Image:
     inputs = _matches(root, [*_RUNTIME_FILES, *patterns])
     build = _build_zephyr_server if project.platform is Platform.ZEPHYR else _build_standalone_server
     return build(project, root, inputs, folder, traced, say)
+
+
+def build_root(project: Project) -> Path:
+    """A model folder lies in the user's source tree, where an IDE would compile a test image's sources too."""
+    root = project.folder / BUILD_FOLDER
+    if model_folder.is_model_folder(project.folder):
+        root = cache_folder() / "images" / runtime.digest(bytes(project.folder.resolve()))[:_BUILD_ID_DIGITS]
+    transaction.write_changed(root, {".gitignore": b"*\n"})
+    return root
 
 
 def flash(image: Image, options: FlashOptions, port: str | None = None, tool_words: Sequence[str] = ()) -> None:
@@ -152,8 +162,7 @@ def _require_current(project: Project) -> None:
 
 
 def _output_folder(project: Project, name: str) -> Path:
-    transaction.write_changed(project.folder / BUILD_FOLDER, {".gitignore": b"*\n"})
-    folder = project.folder / BUILD_FOLDER / re.sub(r"[^\w.-]", "_", name)
+    folder = build_root(project) / re.sub(r"[^\w.-]", "_", name)
     folder.mkdir(exist_ok=True)
     return folder
 

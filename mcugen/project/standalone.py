@@ -90,9 +90,9 @@ def flash(board: Board, image: Path, log: Path, serial_number: str | None, tool_
     if not template:
         hint = f"Add `flash_command` to {board.path}, or flash {image} yourself (then verify with --no-flash)."
         raise InputError("cannot-flash", f"The board file of {board.name} does not say how to flash it.", hint)
-    if bool(serial_number) != any("{serial_number}" in word for word in template):
-        message = f"--serial-number and {{serial_number}} in the `flash_command` of {board.path} go together."
-        raise InputError("cannot-flash", message, "Give both, or neither.")
+    if not serial_number and any("{serial_number}" in word for word in template):
+        message = f"The `flash_command` of {board.path} needs a serial number, and USB shows none."
+        raise InputError("cannot-flash", message, "Give --serial-number.")
     program, *words = (
         w.replace("{image}", str(image)).replace("{serial_number}", serial_number or "") for w in template
     )

@@ -15,7 +15,6 @@ from mcugen.project.footprint import Footprint
 from mcugen.project.images import Image, Say
 from mcugen.project.project import open_project
 from mcugen.project.west import FlashOptions
-from mcugen.targets.board import Platform
 from mcugen.workflows.connect import choose_probe
 
 _FIRST_OUTPUT_SECONDS = 60.0
@@ -33,8 +32,7 @@ def build(folder: Path, tool_words: Sequence[str], say: Say) -> Build:
 
 
 def flash(image: Image, options: FlashOptions, tool_words: Sequence[str]) -> None:
-    is_zephyr = image.project.platform is Platform.ZEPHYR
-    probe = choose_probe(image.project.board, options.serial_number) if is_zephyr else None
+    probe = choose_probe(image.project.board, options.serial_number)
     if probe:
         options = replace(options, serial_number=probe.serial_number)
     images.flash(image, options, probe.ports[0] if probe else None, tool_words)

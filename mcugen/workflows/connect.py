@@ -157,8 +157,7 @@ def _reach_hardware(stack: contextlib.ExitStack, image: Image, options: DeviceOp
     probe = choose_probe(board, options.flash.serial_number, options.port)
     flash = replace(options.flash, serial_number=probe.serial_number) if probe else options.flash
     say("Flashing the test image. It replaces the application on the board; `mcugen flash` puts that back.")
-    by_port = options.port or (probe.ports[0] if probe else None)
-    images.flash(image, flash if image.project.platform is Platform.ZEPHYR else options.flash, by_port)
+    images.flash(image, flash, options.port or (probe.ports[0] if probe else None))
     return answer(flash.serial_number, BOOT_SECONDS)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from mcugen.backend.library import Goal, Library
 from mcugen.errors import CheckError, InputError
 from mcugen.project import model_folder
-from mcugen.project.images import BUILD_FOLDER, Say
+from mcugen.project.images import Say, build_root
 from mcugen.project.model import CompiledModel
 from mcugen.project.project import Project
 from mcugen.project.tuning_journal import Journal
@@ -60,7 +60,7 @@ class Trials:
         self.baseline = Trial(compiled.library, first.costs[first.unit])
         device = first.device
         identity = [device.build_id, device.board.name, device.venue, first.unit, str(first.runs)]
-        self.journal = Journal(project.folder / BUILD_FOLDER / f"tuning-{stored.model.name}.json", identity)
+        self.journal = Journal(build_root(project) / f"tuning-{stored.model.name}.json", identity)
         self._known = {_digest(compiled.library): self.baseline.costs}
         self.resumed = len(self.journal.trials)
 

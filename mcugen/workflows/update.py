@@ -86,8 +86,7 @@ def _plan_project(project: Project, changes: Changes, limits: MemoryLimits, prog
     folder = project.folder
     board = find_board(changes.board) if changes.board else project.board
     board_setting, files = _place_board(folder, changes.board, board) if changes.board else (project.settings.board, {})
-    # A platform that the old board had by default is no choice of the user's to carry over.
-    is_kept = project.platform in board.platforms and (not changes.board or _is_chosen(project) or board.is_hardware)
+    is_kept = project.platform in board.platforms
     platform = choose_platform(board, changes.platform or (project.platform if is_kept else None))
 
     models = _refreshed_models(project, changes, progress)
@@ -107,10 +106,6 @@ def _plan_project(project: Project, changes: Changes, limits: MemoryLimits, prog
     for stored in project.models:
         owned |= _owned_in(stored, f"models/{stored.model.name}/")
     return _Plan(compiled, files, owned)
-
-
-def _is_chosen(project: Project) -> bool:
-    return project.platform is not project.board.platforms[0]
 
 
 def _place_board(folder: Path, name: str, board: Board) -> tuple[str, dict[str, bytes]]:

@@ -48,7 +48,6 @@ class StandIn:
         chosen = [layer.variant for layer in library.layers]
         costs = self.cost(chosen)
         self.measured.append(chosen)
-        (project.folder / model_folder.BUILD_FOLDER).mkdir(exist_ok=True)
         device = Device(find_board("mps2-an386"), Platform.STANDALONE, Venue.EMULATOR, "", "id", project.folder, None)
         outputs = [np.full((1, *tensor.shape), self.output(chosen), "int8") for tensor in library.graph.outputs]
         return Profile(device, {Unit.ESTIMATED_CYCLES: costs}, 1, outputs)
