@@ -11,12 +11,13 @@ from mcugen.backend.helpers import helpers_for
 from mcugen.backend.interface import ports
 from mcugen.backend.kernel import Kernel, KernelBuilder, Site
 from mcugen.backend.kernels.table import GENERATORS
-from mcugen.backend.library import Layer, Library, Options
+from mcugen.backend.library import Goal, Layer, Library, Options
 from mcugen.backend.memory.plan import ARENA_ALIGN, Plan, plan_memory
 from mcugen.backend.memory.sharing import share_storage
 from mcugen.graph import Graph, Node
 from mcugen.graph.operators import Binary, Conv, Unary
 from mcugen.passes.constant_channels import remove_constant_channels
+from mcugen.passes.depth_multipliers import split_depth_multipliers
 from mcugen.resources import render
 from mcugen.targets.cpus import Cpu, Isa
 
@@ -28,6 +29,7 @@ def compile_graph(graph: Graph, name: str, model_id: str, cpu: Cpu, options: Opt
     """`name` must be a C identifier in lower case. The same arguments always give the same text."""
     if options.graph_passes:
         graph = remove_constant_channels(graph, _CHANNEL_MULTIPLES.get(cpu.isa, 1))
+        graph = split_depth_multipliers(graph) if options.goal is Goal.SPEED else graph
     program = share_storage(graph)
     sites = [Site(name, f"layer{index}_{_kind(node)}", cpu, options) for index, node in enumerate(program.nodes)]
     kernels = [_generate(node, site) for node, site in zip(program.nodes, sites, strict=True)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcugen.backend.kernel import KernelBuilder
 from mcugen.backend.tir.expressions import Expr, all_of, known, maximum, minimum, quotient
-from mcugen.graph import Array, Node
+from mcugen.graph import Array, Node, Tensor
 from mcugen.graph.operators import Window
 
 
@@ -184,17 +184,20 @@ class Taps:
 
 
 @contextmanager
-def each_stretch(b: KernelBuilder) -> Iterator[tuple[Expr, int]]:
-    """For a kernel whose operands share one shape: yields a start and a length, row by row where that saves RAM."""
-    result = b.node.output
-    if len(result.shape) == 4 and result.shape[0] == 1:
+def each_stretch(b: KernelBuilder, tensor: Tensor | None = None) -> Iterator[tuple[Expr, int]]:
+    """For a kernel that works pixel by pixel: yields a start and a length, row by row where that saves RAM.
+
+    They count elements of `tensor`, or of the output.
+    """
+    tensor = tensor or b.node.output
+    if len(tensor.shape) == 4 and tensor.shape[0] == 1:
         first, end = b.rows(Window((1, 1)))
         if known(first) is None:
-            length = result.count // result.shape[1]
+            length = tensor.count // tensor.shape[1]
             with b.loop("row", end, start=first) as row:
                 yield row * length, length
             return
-    yield 0, result.count
+    yield 0, tensor.count
 
 
 def each_block(b: KernelBuilder, name: str, count: int, width: int) -> Iterator[tuple[Expr, int]]:

@@ -47,7 +47,10 @@ def dense(net):
 
 def depthwise(net):
     x = image(net, net.pick(2, 3, 4, 6, 8, 13, 20))
-    return net.depthwise(x, net.any_window(x), clamp=net.any_clamp(), per_channel=net.pick(True, True, False))
+    channels = x.shape[3] * net.pick(1, 1, 1, 2, 3)
+    return net.conv(
+        x, channels, net.any_window(x), x.shape[3], net.any_clamp(), per_channel=net.pick(True, True, False)
+    )
 
 
 def depthwise_3x3(net):

@@ -10,6 +10,7 @@ from mcugen.backend.library import Goal, Options
 from mcugen.backend.memory.placement import Block, extent, place
 from mcugen.graph import State, Tensor
 from mcugen.graph.operators import NO_CLAMP, AveragePool, MaxPool
+from mcugen.passes.depth_multipliers import split_depth_multipliers
 from mcugen.targets.cpus import CPUS
 from tests.support.c_library import assert_matches_reference
 from tests.support.networks import SAME_3X3, Network
@@ -27,7 +28,7 @@ def random_network(seed, precision="int8"):
             case "conv":
                 made.append(net.conv(x, net.pick(x.shape[3], 6, 16), net.pick(window, net.any_window(x))))
             case "depthwise":
-                made.append(net.depthwise(x, window))
+                made.append(net.conv(x, x.shape[3] * net.pick(1, 1, 2), window, x.shape[3]))
             case "add" if twins:
                 made.append(net.add(x, net.pick(*twins), NO_CLAMP))
             case "pool":
@@ -44,11 +45,10 @@ def library(graph, goal, cpu="host"):
     return compile_graph(graph, "net", "test", CPUS[cpu], Options(goal))
 
 
-@pytest.mark.parametrize("goal", [Goal.RAM, Goal.FLASH])
+@pytest.mark.parametrize("goal", Goal)
 @pytest.mark.parametrize("cpu", ["host", "cortex-m4", "cortex-m55", "cortex-m0plus"])
-@pytest.mark.parametrize("seed", range(2))
-def test_random_graphs_compute_the_same_however_they_are_packed(seed, cpu, goal):
-    graph = random_network(100 * seed + len(cpu) + len(goal))
+def test_random_graphs_compute_the_same_however_they_are_packed(cpu, goal):
+    graph = random_network(10 * len(cpu) + len(goal))
     assert_matches_reference(graph, cpu, options=Options(goal))
 
 
@@ -93,6 +93,15 @@ def test_an_output_overlaps_its_spent_input():
     x = net.input(1, 40, 8, 16)
     graph = net.graph(net.conv(net.depthwise(x), 16))
     assert library(graph, Goal.FLASH).arena_bytes < 1.1 * x.nbytes
+
+
+@pytest.mark.parametrize("cpu", ["host", "cortex-m4"])
+def test_repeated_channels_run_in_bands(cpu):
+    net = Network()
+    x = net.conv(net.input(1, 40, 12, 4), 32, Window((5, 5), (2, 2), padding=((2, 2), (2, 2))), groups=4)
+    graph = split_depth_multipliers(net.graph(net.conv(x, 2, clamp=NO_CLAMP)))
+    assert library(graph, Goal.RAM, cpu).layers[0].calls > 1
+    assert_matches_reference(graph, cpu, options=Options(Goal.RAM))
 
 
 def bottleneck(net):

@@ -16,7 +16,7 @@ def span(registers: Sequence[str]) -> list[str]:
 
 
 def accumulate(asm: Listing, terms: Sequence[tuple[str, str, str]], products: Sequence[str]) -> None:
-    """Adds to each (sum, value, weight). Two steps take two cycles when neither follows its operand; `vfma` takes three."""
+    """Each term is (sum, value, weight). Two steps take two cycles if neither follows its operand; `vfma` takes 3."""
     for first in range(0, len(terms), len(products)):
         batch = list(zip(products, terms[first:], strict=False))
         for product, (_, value, weight) in batch:

@@ -7,23 +7,28 @@ from mcugen.backend.library import Goal
 from mcugen.backend.tir.expressions import Expr
 from mcugen.backend.tir.function import Buffer
 from mcugen.backend.windows import each_block
+from mcugen.graph import DType
 
-_PIXELS = 2
-_SUMS = 4
+# The pixels and the sums of a tile. RISC-V has registers for more.
+_TILE = (2, 4)
+_RISCV_TILE = (4, 16)
+_MOST_CHANNELS = 8
 
 
 class PortableEngine(PlainEngine):
     def __init__(self, b: KernelBuilder, product: Product) -> None:
-        super().__init__(b, product, 1 if b.goal is Goal.FLASH else _PIXELS)
+        is_riscv = b.cpu.name.startswith("rv32") and product.dtype != DType.FLOAT32
+        pixels, self._sums = (1, _TILE[1]) if b.goal is Goal.FLASH else _RISCV_TILE if is_riscv else _TILE
+        super().__init__(b, product, pixels)
         self._channels = Channels(b, product.clamp)
         # A microcontroller's compiler unrolls nothing by itself; a larger one vectorizes a plain loop best.
-        self._unroll = 4 if b.cpu.flags and b.goal is not Goal.FLASH else 1
+        self._unroll = 16 // self._sums if b.cpu.flags and b.goal is not Goal.FLASH else 1
 
     def multiply_rows(self, patches: Buffer, count: int, group: Expr, y: Buffer) -> None:
         b, product = self.b, self.product
         patches = b.pointer("patch", patches.dtype, patches.address())
         y = b.pointer("out", y.dtype, y.address())
-        for first, width in each_block(b, "block", product.channels, _SUMS // count):
+        for first, width in each_block(b, "block", product.channels, min(self._sums // count, _MOST_CHANNELS)):
             self._tile(patches, count, group * product.channels + first, width, y.after(first))
 
     def _tile(self, patches: Buffer, count: int, channel: Expr, width: int, y: Buffer) -> None:
