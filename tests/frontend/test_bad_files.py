@@ -74,6 +74,17 @@ def test_a_graph_compiled_for_an_accelerator_is_recognised(tmp_path):
     assert "compiled for an accelerator" in refusal(save(tmp_path, "float[2] x", "y = com.microsoft.EPContext(x)"))
 
 
+def test_an_old_opset_is_read_where_nothing_has_changed(tmp_path):
+    assert frontend.load(save(tmp_path, "float[2] x", "y = Relu(x)", opset=6)).nodes
+    assert "uses ONNX opset 6" in refusal(save(tmp_path, "float[2] x", "y = Add(x, x)", opset=6))
+
+
+def test_a_window_that_is_mostly_padding_is_refused(tmp_path):
+    far = "pads=[0,0,99999,99999], strides=[99999,99999]"
+    assert "limit is 256 MiB" in refusal(save(tmp_path, "float[1,1,2,2] x", f"y = Conv<{far}>(x, w)", w=(1, 1, 1, 1)))
+    assert "only padding" in refusal(save(tmp_path, "float[1,1,4] x", "y = MaxPool<kernel_shape=[2], pads=[2,0]>(x)"))
+
+
 def test_nodes_may_come_in_any_order_but_not_in_a_cycle(tmp_path):
     assert_matches_source(save(tmp_path, "float[2] x", "y = Neg(a) a = Relu(x) idle = Det(x)"), in_c=False)
     assert "depends on its own result" in refusal(save(tmp_path, "float[2] x", "y = Add(a, x) a = Relu(y)"))
@@ -91,7 +102,8 @@ def with_external_weights(folder, location="weights.bin"):
 def test_external_weights_are_read_from_beside_the_model(tmp_path):
     path = with_external_weights(tmp_path / "model")
     assert_matches_source(path, in_c=False)
-    assert frontend.model_files(path) == [path, weights := path.with_name("weights.bin")]
+    weights = path.with_name("weights.bin")
+    assert frontend.model_files(path) == [path, weights]
     weights.write_bytes(weights.read_bytes()[:-1])
     assert "too short" in refusal(path)
     weights.unlink()

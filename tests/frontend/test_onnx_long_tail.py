@@ -30,7 +30,8 @@ CASES = {
     ),
     "through relax": (
         "float[1,4,3,3] x",
-        'a = LRN<size=3>(x) b = Elu(a) c = Less(b, x) d = Where(c, b, t) e = Tile(d, r) y = Einsum<equation="abcd,d->bc">(e, t)',
+        "a = LRN<size=3>(x) b = Elu(a) c = Less(b, x) d = Where(c, b, t) "
+        'e = Tile(d, r) y = Einsum<equation="abcd,d->bc">(e, t)',
         {"t": (3,), "r": [1, 2, 1, 1]},
     ),
     "half precision inside": ("float[5] x", "a = Cast<to=11>(x) b = Mul(a, a) y = Cast<to=1>(b)", {}),
@@ -76,16 +77,19 @@ def trees(leaves, ids, weights, **changes):
 
 VOTES, MARGINS = [0.1, 0.45, 0.3, 0.35, 0.02], [-1.0, 0.5, 0.3, 0.4, -0.9]
 CLASSIFIERS = {
-    "linear": 'LinearClassifier<coefficients=[1.,2.,-1.,0.,1.,1.], intercepts=[0.1,0.2], classlabels_ints=[7,3], post_transform="LOGISTIC">',
+    "linear": "LinearClassifier<coefficients=[1.,2.,-1.,0.,1.,1.], intercepts=[0.1,0.2], "
+    'classlabels_ints=[7,3], post_transform="LOGISTIC">',
     "forest": f"TreeEnsembleClassifier<{trees('class', [0, 1, 2, 2, 1], VOTES)}, classlabels_int64s=[5,6,9]>",
     "forest of two classes": f"TreeEnsembleClassifier<{trees('class', [0] * 5, VOTES)}, classlabels_int64s=[0,1]>",
-    "boosted": f'TreeEnsembleClassifier<{trees("class", [0] * 5, MARGINS)}, classlabels_int64s=[0,1], base_values=[0.2], post_transform="LOGISTIC">',
+    "boosted": f"TreeEnsembleClassifier<{trees('class', [0] * 5, MARGINS)}, classlabels_int64s=[0,1], "
+    'base_values=[0.2], post_transform="LOGISTIC">',
 }
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_scikit_learn_classifiers(name, tmp_path):
-    body = f"""s = ai.onnx.ml.Scaler<offset=[0.1,0.2,0.3], scale=[2.,1.,0.5]>(x) label, p = ai.onnx.ml.{CLASSIFIERS[name]}(s)
+    body = f"""s = ai.onnx.ml.Scaler<offset=[0.1,0.2,0.3], scale=[2.,1.,0.5]>(x)
+        label, p = ai.onnx.ml.{CLASSIFIERS[name]}(s)
         y = ai.onnx.ml.Normalizer<norm="L1">(p)"""
     assert_matches_source(save(tmp_path, "float[16,3] x", body, "int64 label, y"))
 

@@ -62,27 +62,32 @@ def test_a_wrong_state_is_refused(streaming, states, words):
 
 def test_a_branch_on_a_shape_is_resolved(tmp_path):
     body = """size = Size(x) is_large = Greater(size, four)
-        y = If(is_large) <then_branch = a () => (float[] p) { p = Relu(x) }, else_branch = b () => (float[] q) { q = Det(x) }>"""
+        y = If(is_large) <then_branch = a () => (float[] p) { p = Relu(x) },
+            else_branch = b () => (float[] q) { q = Det(x) }>"""
     assert kinds(assert_matches_source(save(tmp_path, "float[3,3] x", body, four=4), in_c=False)) == {"Clip": 1}
 
 
 def test_a_branch_on_data_is_refused(tmp_path):
-    body = "y = If(c) <then_branch = a () => (float[] p) { p = Relu(x) }, else_branch = b () => (float[] q) { q = Neg(x) }>"
+    body = """y = If(c) <then_branch = a () => (float[] p) { p = Relu(x) },
+        else_branch = b () => (float[] q) { q = Neg(x) }>"""
     with pytest.raises(InputError, match=r"If .* where the condition depends on the data"):
         frontend.load(save(tmp_path, "float[3] x, bool c", body))
 
 
 def test_sequences_and_a_counted_loop_leave_plain_nodes(tmp_path):
     body = """parts = SplitToSequence<axis=1, keepdims=0>(x) count = SequenceLength(parts) none = SequenceEmpty()
-        sums = Loop(count, yes, none) <body = turn (int64 i, bool go, seq(float[]) before) => (bool on, seq(float[]) after) {
-            on = Identity(go) part = SequenceAt(parts, i) scaled = Mul(part, w) after = SequenceInsert(before, scaled) }>
+        sums = Loop(count, yes, none)
+        <body = turn (int64 i, bool go, seq(float[]) before) => (bool on, seq(float[]) after) {
+            on = Identity(go) part = SequenceAt(parts, i)
+            scaled = Mul(part, w) after = SequenceInsert(before, scaled) }>
         y = ConcatFromSequence<axis=0, new_axis=1>(sums)"""
     graph = assert_matches_source(save(tmp_path, "float[2,3] x", body, yes=True, w=(2,)), in_c=False)
     assert kinds(graph) == {"Slice": 3, "Binary": 3, "Concat": 1}
 
 
 def test_local_functions_are_inlined_with_their_attributes(tmp_path):
-    functions = """<domain: "local", opset_import: ["" : 17]> Leak <slope> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }
+    functions = """<domain: "local", opset_import: ["" : 17]>
+        Leak <slope> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }
         <domain: "local", opset_import: ["" : 17, "local" : 1]> Twice <s> (a) => (b) {
             c = local.Leak<slope: float = @s>(a) b = local.Leak<slope = 0.5>(c) }"""
     assert_matches_source(save(tmp_path, "float[9] x", "y = local.Twice<s = 0.3>(x)", functions=functions), in_c=False)

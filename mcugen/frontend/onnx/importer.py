@@ -147,6 +147,7 @@ class _Scope:
         return [self.values[name] if name else None for name in outputs]
 
 
+@np.errstate(all="ignore")
 def import_model(model: onnx.ModelProto, options: ImportOptions) -> Imported:
     graph, inputs = model.graph, input_tensors(model.graph, options)
     session = _Session({(function.domain, function.name, function.overload): function for function in model.functions})

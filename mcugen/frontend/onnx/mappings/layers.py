@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from mcugen.frontend import limits
 from mcugen.frontend.onnx.builder import Operand, UnsupportedError, dtype_of
 from mcugen.frontend.onnx.call import Call, Mapper, Result
 from mcugen.graph import Array, DType, Shape, Tensor
@@ -35,6 +36,8 @@ def _window(axes: Sequence[Axis]) -> op.Window:
 
 def _slide(call: Call, operator: op.Conv | op.AveragePool | op.MaxPool, *parameters: Operand) -> Tensor:
     image = to_image(call, call.x)
+    padded = [size + sum(padding) for size, padding in zip(image.shape[1:3], operator.window.padding, strict=True)]
+    limits.check_tensor_bytes(call.builder.name, math.prod(padded) * image.shape[3] * DType(dtype_of(image)).itemsize)
     sizes = [operator.window.output_size(axis, image.shape[axis + 1]) for axis in (0, 1)]
     channels = (parameters[0].shape[0] if parameters else image.shape[3],)
     return call.builder.emit(operator, [image, *parameters], (image.shape[0], *sizes, *channels))
@@ -99,6 +102,8 @@ def _phase_filters(axes: Sequence[Axis], groups: int, weights: Array) -> Array:
 
 def _pool(call: Call) -> Result:
     axes = sliding_axes(call.attributes, call.x.shape[2:], call.attributes["kernel_shape"])
+    if any(max(axis.before, axis.after) >= axis.reach for axis in axes):
+        raise UnsupportedError("with a window that covers only padding")
     if call.attributes.get("count_include_pad") and any(axis.overrun and axis.dilation > 1 for axis in axes):
         raise UnsupportedError("with dilations, ceil_mode and count_include_pad together, on which runtimes disagree")
     has_kernel = call.is_float or (isinstance(call.x, Tensor) and call.x.quantization)
