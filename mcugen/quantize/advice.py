@@ -105,7 +105,7 @@ def _sample_warnings(graph: Graph, samples: Samples) -> list[str]:
     for tensor, values in zip(graph.inputs, samples.inputs, strict=True):
         if tensor.dtype is DType.FLOAT32 and all(np.array_equal(row, values[0]) for row in values):
             if values.min() == values.max():
-                warnings.append(f"Input {tensor.name!r} is constant, {values.min():g}, in all calibration samples.")
+                warnings.append(f"Input {tensor.name!r} is constant, {values.min() + 0:g}, in all calibration samples.")
             elif samples.count > 1:
                 warnings.append(f"Input {tensor.name!r} is constant: the same in all calibration samples.")
     return warnings

@@ -11,6 +11,7 @@ from mcugen.quantize.comparison import Comparison
 from mcugen.quantize.conversion import Calibrated, Conversion
 from mcugen.quantize.equalization import equalize
 from mcugen.quantize.input_ranges import ClippedSamples, narrowed_ranges
+from mcugen.quantize.layer_names import with_unique_layer_names
 from mcugen.quantize.logits import centre_logits
 from mcugen.quantize.options import QuantizeOptions, Range, Summary
 from mcugen.quantize.precision import Precision, plan
@@ -63,7 +64,7 @@ def quantize(graph: Graph, options: QuantizeOptions, samples: Samples | None, pr
         summary = _measured(summary, conversion, used, progress) if used else summary
     lacking = [node for node, precision in first_plan.items() if precision > Precision.INT16 and node not in kept]
     summary = advice.completed(summary, conversion, lacking, options, samples)
-    result = simplify(conversion.graph) if options.graph_passes else conversion.graph
+    result = with_unique_layer_names(simplify(conversion.graph)) if options.graph_passes else conversion.graph
     return Quantized(result, summary, conversion, used)
 
 

@@ -19,8 +19,8 @@ from mcugen.samples.samples import Array, InputSpec, SampleOptions, Samples
 
 _DELIMITERS = "\t;,| "
 _ROWS_TO_JUDGE_BY = 40
-_LABEL_NAMES = {"label", "labels", "y", "class", "target", "category"}
-_INDEX_NAMES = {"", "unnamed: 0", "index", "id", "timestamp"}
+_LABEL_NAMES = {"label", "labels", "class", "target", "category"}
+_INDEX_NAMES = {"", "unnamed: 0", "index", "id", "t", "time", "timestamp"}
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _LAYOUT = "Put one sample on each row, with its values in the model's order and at most a label beside them."
 
@@ -109,7 +109,7 @@ def _fit(rows: Sequence[_Row], count: int) -> tuple[int, int]:
 
 def _counts_columns(row: _Row) -> bool:
     """Whether this is the header that pandas gives to unnamed columns."""
-    cells = [cell for cell in row.cells if cell and cell.casefold() not in _LABEL_NAMES]
+    cells = [cell for cell in row.cells if cell and cell.casefold() not in (*_LABEL_NAMES, "y")]
     return len(cells) >= 3 and cells == [str(index) for index in range(len(cells))]
 
 
@@ -129,14 +129,15 @@ def _columns(table: _Table, count: int, options: SampleOptions) -> tuple[list[in
     label = None
     if options.label_column:
         label = _named_column(table, columns, options.label_column)
-    elif len(columns) > count:
+    else:
         label = next((column for column in reversed(columns) if table.name(column) in _LABEL_NAMES), None)
     columns = [column for column in columns if column != label]
     has_names = len(table.header.cells) > 1
     if len(columns) > count and has_names and table.name(columns[0]) in _INDEX_NAMES:
         columns = columns[1:]
     if len(columns) == count + 1 and label is None:
-        label = _evident_label(table, columns)
+        # Elsewhere in the row, y is more likely an axis.
+        label = columns[-1] if table.name(columns[-1]) == "y" else _evident_label(table, columns)
         columns.remove(label)
     if len(columns) != count:
         row = _widest_or_first(table, count + (label is not None))

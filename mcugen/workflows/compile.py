@@ -14,6 +14,7 @@ from mcugen.project.model import CompiledModel, Model
 from mcugen.project.model_folder import StoredModel
 from mcugen.project.model_name import checked_name, default_name
 from mcugen.project.model_options import ModelOptions
+from mcugen.quantize.layer_names import with_unique_layer_names
 from mcugen.quantize.progress import SILENT, Progress
 from mcugen.quantize.quantizer import Quantized, quantize
 from mcugen.quantize.request import is_quantized
@@ -23,7 +24,7 @@ from mcugen.samples import Samples
 from mcugen.targets.cpus import Cpu
 from mcugen.workflows.import_check import check_model
 from mcugen.workflows.model_data import as_stored, import_options, read_for
-from mcugen.workflows.model_interface import interface_changes, with_channels_last, with_unique_layer_names
+from mcugen.workflows.model_interface import interface_changes, with_channels_last
 
 __all__ = [
     "ModelOptions",

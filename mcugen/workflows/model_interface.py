@@ -1,6 +1,5 @@
-"""A model's inputs, outputs and layers as the user meets them."""
+"""A model's inputs and outputs as the user meets them."""
 
-from collections import Counter
 from dataclasses import replace
 
 from mcugen.errors import InputError
@@ -10,17 +9,6 @@ from mcugen.passes import simplify
 from mcugen.project.model import Model
 
 _MOST_IMAGE_CHANNELS = 4
-
-
-def with_unique_layer_names(graph: Graph) -> Graph:
-    """Options and reports name layers, but a file may leave names out or repeat them."""
-    seen: Counter[str] = Counter()
-    nodes = []
-    for index, node in enumerate(graph.nodes):
-        name = node.name or f"{type(node.operator).__name__.lower()}_{index}"
-        seen[name] += 1
-        nodes.append(replace(node, name=name if seen[name] == 1 else f"{name}#{seen[name]}"))
-    return replace(graph, nodes=tuple(nodes))
 
 
 def with_channels_last(graph: Graph) -> tuple[Graph, tuple[int, ...]]:

@@ -1,0 +1,4 @@
+name: mcugen_sine
+build:
+  cmake: zephyr
+  kconfig: zephyr/Kconfig
