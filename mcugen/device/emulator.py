@@ -48,7 +48,7 @@ def emulator_stream(
         *("-machine", emulator.machine, "-kernel", str(image), *emulator.arguments),
         # The monitor is off, so that no byte on the serial port is an escape key.
         *("-display", "none", "-monitor", "none", "-nic", "none"),
-        *(("-icount", f"shift={_INSTRUCTION_SHIFT},align=off,sleep=off") if counts_instructions else ()),
+        *(("-icount", f"shift={_INSTRUCTION_SHIFT},align=off") if counts_instructions else ()),
         *("-serial", "tcp:127.0.0.1:0,server=on,wait=on,nodelay=on"),
         *extra_arguments,
     ]

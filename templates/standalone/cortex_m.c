@@ -4,6 +4,9 @@
 #define SYSTICK_CONTROL MCUGEN_REGISTER(0xe000e010)
 #define SYSTICK_RELOAD MCUGEN_REGISTER(0xe000e014)
 #define SYSTICK_VALUE MCUGEN_REGISTER(0xe000e018)
+#define IRQ_ENABLE(irq) MCUGEN_REGISTER(0xe000e100 + (irq) / 32 * 4)
+#define IRQ_DISABLE(irq) MCUGEN_REGISTER(0xe000e180 + (irq) / 32 * 4)
+#define IRQ_CLEAR_PENDING(irq) MCUGEN_REGISTER(0xe000e280 + (irq) / 32 * 4)
 #define INTERRUPT_STATE MCUGEN_REGISTER(0xe000ed04)
 #define CONFIGURATION MCUGEN_REGISTER(0xe000ed14)
 #define FAULT_STATUS MCUGEN_REGISTER(0xe000ed28)
@@ -35,8 +38,21 @@ uint64_t mcugen_systick_read(void) {
 
 static void on_systick(void) { systick_wraps++; }
 
+void mcugen_sleep_until(unsigned irq) {
+  uint32_t exception;
+  __asm__ volatile("mrs %0, ipsr" : "=r"(exception));
+  if (exception) return; /* no interrupt would wake a fault handler */
+  const uint32_t bit = 1u << irq % 32;
+  __asm__ volatile("cpsid i" ::: "memory");
+  IRQ_ENABLE(irq) = bit;
+  __asm__ volatile("dsb; wfi" ::: "memory");
+  IRQ_DISABLE(irq) = bit;
+  IRQ_CLEAR_PENDING(irq) = bit;
+  __asm__ volatile("dsb; isb; cpsie i" ::: "memory");
+}
+
 void mcugen_reset_handler(void) {
-#ifdef __ARM_FP
+#if defined(__ARM_FP) || defined(__ARM_FEATURE_MVE)
   COPROCESSOR_ACCESS |= FPU_FULL_ACCESS;
   __asm__ volatile("dsb; isb" ::: "memory");
 #endif

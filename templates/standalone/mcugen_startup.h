@@ -17,4 +17,7 @@ void mcugen_fault_stop(void);
 void mcugen_systick_start(void);
 uint64_t mcugen_systick_read(void);
 
+/* Cortex-M only: sleeps until this interrupt or another is pending. No handler is called for this one. */
+void mcugen_sleep_until(unsigned irq);
+
 #endif
