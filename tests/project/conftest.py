@@ -1,0 +1,14 @@
+import pytest
+
+from tests.support.devices import usb  # noqa: F401
+from tests.support.projects import new_project
+
+
+@pytest.fixture(autouse=True)
+def _strict_compiler(monkeypatch):
+    monkeypatch.setenv("MCUGEN_CFLAGS", "-Werror")
+
+
+@pytest.fixture
+def host_project(tmp_path):
+    return new_project(tmp_path, "host")

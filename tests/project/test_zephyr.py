@@ -1,0 +1,153 @@
+"""Real Zephyr, real west and QEMU. These tests skip without a workspace that has `cmsis` and `hal_nordic`."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from mcugen.device.emulator import emulator_stream
+from mcugen.errors import ToolError
+from mcugen.project import zephyr
+from mcugen.project.west import West
+from mcugen.targets.boards import find_board
+from mcugen.workflows import application, connect
+from tests.support.command_line import mcugen
+from tests.support.projects import ARM, change_one_weight, new_project
+
+pytestmark = [pytest.mark.needs(*ARM, "cmake", "ninja"), pytest.mark.usefixtures("workspace")]
+
+NRFJPROG = """\
+#!{python}
+import pathlib, sys
+here, words = pathlib.Path(__file__).parent, sys.argv[1:]
+with (here / "calls").open("a") as calls:
+    print(*words, file=calls)
+if "--ids" in words:
+    print("1050012345")
+if "--recover" in words:
+    (here / "locked").unlink(missing_ok=True)
+if "--program" in words and (here / "locked").exists():
+    sys.exit(16)  # what nrfjprog gives under readback protection
+"""
+
+
+@pytest.fixture
+def workspace():
+    board = find_board("nrf5340dk")
+    try:
+        found = zephyr.find_workspace(Path.cwd(), board)
+    except ToolError:
+        pytest.skip("needs a Zephyr workspace: set ZEPHYR_BASE")
+    if missing := found.missing_modules(board):
+        pytest.skip(f"needs the Zephyr modules {missing}")
+    return found
+
+
+@pytest.fixture
+def programmer(tmp_path, monkeypatch):
+    """A stand-in for nrfjprog, first on PATH. It lists its calls in `calls`."""
+    folder = tmp_path / "programmer"
+    folder.mkdir()
+    (folder / "nrfjprog").write_text(NRFJPROG.format(python=sys.executable))
+    (folder / "nrfjprog").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+    return folder
+
+
+def symbols(image):
+    with Path(image).open("rb") as file:
+        return {symbol.name for symbol in ELFFile(file).get_section_by_name(".symtab").iter_symbols()}
+
+
+def configuration(build):
+    return {line for line in (build / "zephyr/.config").read_text().splitlines() if line.startswith("CONFIG_")}
+
+
+def test_the_nrf5340_application_builds_and_a_locked_chip_is_erased_only_on_request(
+    tmp_path, sine_model, programmer, usb
+):
+    project = tmp_path / "sine"
+    mcugen("new", sine_model, "--board", "nrf5340dk", "--input-range", "0,6.28", "-o", project)
+    (project / "prj.conf").write_text("CONFIG_MAIN_STACK_SIZE=7168\n")
+    image = mcugen("build", project, "--json").json["image"]
+    assert {"sine_model_run", "run_at_128_mhz"} <= symbols(image)
+    expected = {"CONFIG_FPU=y", "CONFIG_SPEED_OPTIMIZATIONS=y", "CONFIG_MAIN_STACK_SIZE=7168"}
+    assert expected <= configuration(project / "build")
+
+    flash = ("flash", project, "--runner", "nrfjprog", "--serial-number", "001050012345")
+    (programmer / "locked").touch()
+    error = mcugen(*flash, "--json", status=3).json["error"]
+    assert error["code"] == "chip-locked" and "--recover" in error["hint"]
+    assert not {"--recover", "--chiperase", "--eraseall"} & set((programmer / "calls").read_text().split())
+    mcugen(*flash, "--recover")
+    *_, recover, program, reset = (programmer / "calls").read_text().splitlines()
+    assert "--recover" in recover and "zephyr.hex" in program and "--snr 1050012345" in reset
+    assert "jlink" in mcugen("flash", project, "--runner", "telepathy", status=2).stderr
+
+
+def test_verify_flashes_the_attached_nrf5340_through_west(tmp_path, programmer, usb, monkeypatch):
+    monkeypatch.setattr(connect, "BOOT_SECONDS", 0.1)
+    usb.attach("1366:1051", "001050099999")
+    failure = mcugen("verify", new_project(tmp_path, "nrf5340dk"), "--runner", "nrfjprog", "--json", status=3)
+    assert failure.json["error"]["code"] == "device-silent"  # nothing here can run that image
+    program = (programmer / "calls").read_text().splitlines()[0]
+    assert "build-mcugen" in program and "--snr 1050099999" in program
+
+
+def test_keyword_spotting_links_for_the_nrf52840_under_sysbuild(tmp_path, shared):
+    mcugen(
+        "new", shared / "models/mlperf_kws_int8.tflite", "--board", "nrf52840dk", "--name", "kws", "-o", tmp_path / "p"
+    )
+    image = Path(mcugen("build", tmp_path / "p", "--json", "--", "--sysbuild").json["image"])
+    assert image == tmp_path / "p/build/p/zephyr/zephyr.elf" and "kws_run" in symbols(image)
+
+
+@pytest.mark.parametrize("board", ["mps2-an386", "mps3-an547"])
+def test_verify_on_zephyr(tmp_path, board):
+    project = new_project(tmp_path, board, "--platform", "zephyr")
+    result = mcugen("verify", project, "--json").json
+    (bare,) = mcugen("verify", project, "--platform", "standalone", "--json").json["models"]
+    assert result["device"]["platform"] == "zephyr"
+    for figure in ("instructions", "flash_bytes"):
+        assert result["models"][0][figure] == pytest.approx(bare[figure], rel=0.2)
+
+    change_one_weight(project / "models/net", 2)
+    mcugen("verify", project, status=1)
+    source = project / "models/net/net.c"
+    source.write_text(source.read_text().replace("_run(void *arena) {", "_run(void *arena) { __builtin_trap();"))
+    assert "Faulting instruction address" in mcugen("verify", project, status=3).stderr
+
+
+def test_a_model_folder_joins_one_of_zephyrs_samples(tmp_path, sine_model, workspace):
+    board, app = find_board("mps2-an386"), shutil.copytree(workspace.base / "samples/hello_world", tmp_path / "app")
+    west, build, log = West(app, board), tmp_path / "build", tmp_path / "log"
+    west.build(app, build, log, ["--cmake-only"])
+    before = configuration(build)
+
+    mcugen(
+        "compile", sine_model, "--target", "cortex-m4", "--name", "sine", "--input-range", "0,6.28", "-o", app / "sine"
+    )
+    line = "list(APPEND EXTRA_ZEPHYR_MODULES ${CMAKE_CURRENT_SOURCE_DIR}/sine)\n"
+    (app / "CMakeLists.txt").write_text(
+        (app / "CMakeLists.txt").read_text().replace("find_package", line + "find_package")
+    )
+    (app / "prj.conf").write_text("CONFIG_MCUGEN_MODEL_SINE=y\n")
+    (app / "src/main.c").write_text("""
+        #include <stdio.h>
+        #include "sine.h"
+        static _Alignas(SINE_ARENA_ALIGN) char arena[SINE_ARENA_BYTES];
+        int main(void) {
+          float value = 1;
+          sine_reset(arena), sine_set_input_0(arena, &value), sine_run(arena), sine_get_output_0(arena, &value);
+          printf("sine: %d\\n", (int)(10 * value));
+          return 0;
+        }""")
+    image = west.build(app, build, log, [])
+    assert configuration(build) ^ before == {"CONFIG_MCUGEN_MODEL_SINE=y", "CONFIG_ZEPHYR_MCUGEN_SINE_MODULE=y"}
+    console = []
+    with emulator_stream(board.emulator, image, counts_instructions=False) as stream:
+        application._relay(stream, 2, console.append)
+    assert "sine: 8\n" in "".join(console)
