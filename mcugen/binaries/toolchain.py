@@ -35,9 +35,9 @@ class _Family:
 
 
 _SECTIONS = ("-ffunction-sections", "-fdata-sections")
-_SHARED = ("-fPIC", "-DMCUGEN_DISPATCH")
+_SHARED = ("-fPIC",)
 _HOSTED = {
-    "host": _Family("shared", "cc", flags=_SHARED),
+    "host": _Family("shared", "cc", flags=(*_SHARED, "-DMCUGEN_DISPATCH")),
     "wasm32": _Family("wasm", "clang", "wasm32-wasi", ("-msimd128", "-mbulk-memory"), _WASM_PACKAGES),
     "aarch64-linux": _Family(
         "shared",

@@ -42,9 +42,10 @@ def random_samples(graph, count=3, seed=0):
     return [[draw(tensor) for tensor in graph.inputs] for _ in range(count)]
 
 
-def run_on_host(graph, samples, options=None):
+def run_on_host(graph, samples, options=None, kernels="portable"):
+    """`kernels` names the CPU that the C is made for."""
     with tempfile.TemporaryDirectory() as folder:
-        sources = _write(graph, samples, "host", options, Path(folder))
+        sources = _write(graph, samples, kernels, options, Path(folder))
         _call("cc", *STRICT, *SANITIZED, "-I.", HERE / "host_main.c", *sources, "-lm", "-o", "net", cwd=folder)
         _call("./net", cwd=folder)
         return _outputs(graph, len(samples), Path(folder))

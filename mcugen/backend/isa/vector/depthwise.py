@@ -1,4 +1,4 @@
-"""Depthwise convolution with channels in the lanes. Taps in the padding are passed over."""
+"""Depthwise convolution with channels in the lanes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,12 +6,15 @@ from functools import partial
 import numpy as np
 
 from mcugen.backend.isa.sums import Sums, analyse
+from mcugen.backend.isa.tap_table import each_tapped_pixel
 from mcugen.backend.isa.vector.lanes import MOST_LANES, FloatLanes, Int8Lanes
 from mcugen.backend.kernel import KernelBuilder
-from mcugen.backend.tir.expressions import cast, literal
-from mcugen.backend.windows import Sweep, Taps, each_block, each_pixel
+from mcugen.backend.tir.expressions import cast
+from mcugen.backend.windows import Sweep, each_block
 from mcugen.graph import DType
 from mcugen.graph.operators import Clamp
+
+_TAPS_AT_ONCE = 9
 
 
 def kernels(b: KernelBuilder, sweep: Sweep, clamp: Clamp) -> dict[str, Callable[[], None]]:
@@ -20,26 +23,23 @@ def kernels(b: KernelBuilder, sweep: Sweep, clamp: Clamp) -> dict[str, Callable[
 
 
 def _emit(b: KernelBuilder, sweep: Sweep, clamp: Clamp, sums: Sums | None) -> None:
-    x, y, count = b.input(), b.output(), sweep.output_channels
-    lanes = Int8Lanes(b, sums, folds_zero_point=False) if sums else FloatLanes(b, clamp)
+    count = sweep.output_channels
+    lanes = Int8Lanes(b, sums) if sums else FloatLanes(b, clamp)
     weights = b.constant("weights", np.ascontiguousarray(lanes.weights.T))
-    zero_point = b.node.inputs[0].zero_point
-    with each_pixel(b, sweep) as place:
-        taps = Taps.at(b, sweep, place)
+    with each_tapped_pixel(b, sweep) as (x, offsets, y):
         for first, width in each_block(b, "block", count, MOST_LANES):
             totals = b.array("sums", width, lanes.sum_type)
             with b.loop("lane", width) as lane:
                 totals[lane] = lanes.start(first + lane)
-            with taps.each(b) as (tap, index):
-                values = b.pointer("values", x.dtype, x.address(index + first))
+            for tap, steps in each_block(b, "taps", len(sweep.tap_offsets), _TAPS_AT_ONCE):
+                pixels = [b.pointer("values", x.dtype, x.address(offsets[tap + step] + first)) for step in range(steps)]
                 factors = b.pointer("factors", weights.dtype, weights.address(tap * count + first))
                 with b.loop("lane", width) as lane:
-                    value = lanes.factor(values[lane])
-                    # 255 steps times a weight still fit 16 bits.
-                    centred = value - literal(zero_point, DType.INT16) if zero_point else value
-                    product = b.let("product", centred * lanes.factor(factors[lane]))
-                    totals[lane] = totals[lane] + cast(product, lanes.sum_type)
-            out = b.pointer("out", y.dtype, y.address(place.output + first))
+                    total = totals[lane]
+                    for step, values in enumerate(pixels):
+                        product = lanes.factor(values[lane]) * lanes.factor(factors[step * count + lane])
+                        total = total + cast(b.let("product", product), lanes.sum_type)
+                    totals[lane] = total
+            out = b.pointer("out", y.dtype, y.address(first))
             with b.loop("lane", width) as lane:
                 out[lane] = lanes.finish(totals[lane], first + lane)
-    b.allow_overlap(0, sweep.lead(1))

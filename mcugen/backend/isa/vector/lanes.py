@@ -26,14 +26,13 @@ class Int8Lanes:
 
     sum_type = DType.INT32
 
-    def __init__(self, b: KernelBuilder, sums: Sums, *, folds_zero_point: bool) -> None:
+    def __init__(self, b: KernelBuilder, sums: Sums) -> None:
         self._sums = sums
         self.weights: Array = sums.weights.astype(np.int8)
-        biases = sums.biases + (0 if folds_zero_point else b.node.inputs[0].zero_point * sums.weights.sum(axis=1))
         self._biases, self._mantissas, self._limits, self._factors, self._zero_points = (
             PerChannel(b, name, values.astype(np.int32))
             for name, values in (
-                ("biases", biases),
+                ("biases", sums.biases),
                 ("mantissas", sums.mantissas),
                 ("limits", _REACH << sums.shifts),
                 ("factors", 1 << (MOST_SHIFT - sums.shifts)),

@@ -39,7 +39,7 @@ class ChannelEngine(PlainEngine):
 
     def __init__(self, b: KernelBuilder, product: Product, sums: Sums | None) -> None:
         super().__init__(b, product, _PIXELS)
-        self._lanes = Int8Lanes(b, sums, folds_zero_point=True) if sums else FloatLanes(b, product.clamp)
+        self._lanes = Int8Lanes(b, sums) if sums else FloatLanes(b, product.clamp)
         rows = self._lanes.weights
         # Two products of int8 values fit 16 bits together, unless both are -128 * -128.
         self._together = 2 if sums and rows.min() > -128 else 1
@@ -95,7 +95,7 @@ class DotEngine(Engine):
     def __init__(self, b: KernelBuilder, product: Product, sums: Sums) -> None:
         super().__init__(b, product)
         self.pixels = min(_PIXELS, product.pixels)
-        self._lanes = Int8Lanes(b, sums, folds_zero_point=True)
+        self._lanes = Int8Lanes(b, sums)
         padding = -product.depth % _DOT_MULTIPLE
         self._pitch = product.depth + padding
         self._patches = b.scratch("patches", self.pixels * self._pitch, DType.INT16)
