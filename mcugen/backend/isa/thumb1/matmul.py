@@ -14,7 +14,7 @@ from mcugen.backend.isa.thumb1.scales import records
 from mcugen.backend.isa.thumb1.tile import Tile, head_taps, tile_kernel
 from mcugen.backend.kernel import KernelBuilder
 from mcugen.backend.library import Goal
-from mcugen.backend.tir.expressions import Expr
+from mcugen.backend.tir.expressions import Expr, known
 from mcugen.backend.tir.function import Buffer
 from mcugen.graph import Array, DType
 
@@ -72,8 +72,9 @@ class PackedEngine(Engine):
         self.b.run(pack.pack_kernel(length, count, pitch), source.address(), target, slot)
 
     def multiply(self, slot: Expr, count: Expr, group: Expr, y: Buffer) -> None:
+        assert known(slot) == 0, "an engine that takes any count is never asked to start elsewhere"
         stream = self._stream.address(group * self._group_words)
-        self.b.run(tile_kernel(self._tile), self._patches.address(), stream, y.address(), slot, count)
+        self.b.run(tile_kernel(self._tile), self._patches.address(), stream, y.address(), count)
 
     def multiply_contiguous(self, x: Buffer, count: Expr, y: Buffer) -> None:
         with self.b.loop("slot", count) as slot:

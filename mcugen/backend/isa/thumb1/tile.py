@@ -27,9 +27,8 @@ _VALUES = ("r4", "r5", "r6", "r7")
 _PACKED = ("r8", "r9", "r10", "r11")
 _CHUNK_END = "r12"
 _SUMS = ("r5", "r6", "r7")
-_X_START, _X_END, _Y, _Y_END, _FIRST_SLOT, _TOTALS = range(1, 7)
+_X_START, _X_END, _Y, _Y_END, _COUNT, _TOTALS = range(1, 7)
 _LOCAL_WORDS = _TOTALS + SLOTS
-_COUNT = _LOCAL_WORDS + SAVED_WORDS
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class _Writer:
         return MicroKernel(
             stem="matmul_6x1_thumb1",
             summary=f"Up to 6 pixels by {tile.channels} channels, from packed patches of {tile.depth} taps.",
-            parameters="const void *patches, const void *stream, int8_t *y, int32_t first_slot, int32_t count",
+            parameters="const void *patches, const void *stream, int8_t *y, int32_t count",
             lines=tuple(asm.lines),
             stack_bytes=4 * (SAVED_WORDS + _LOCAL_WORDS + rounding.STACK_WORDS),
             feature=Feature.THUMB,
@@ -88,7 +87,7 @@ class _Writer:
 
     def _keep_arguments(self) -> None:
         asm = self.asm
-        asm("str", "r3", local(_FIRST_SLOT))
+        asm("str", "r3", local(_COUNT))
         asm("str", "r2", local(_Y))
         add_constant(asm, "r2", self.tile.channels, "r3")
         asm("str", "r2", local(_Y_END))
@@ -191,10 +190,7 @@ class _Writer:
             self._spill(adds=False)
         asm("ldr", BIAS, at(_STREAM))
         asm("ldr", y, local(_Y))
-        asm("ldr", left, local(_FIRST_SLOT))
-        asm("lsls", left, left, 2)
         asm("add", totals, "sp", 4 * _TOTALS)
-        asm("adds", totals, totals, left)
         asm("ldr", left, local(_COUNT))
         with loop(asm):
             asm("ldm", f"{totals}!", [RESULT])
