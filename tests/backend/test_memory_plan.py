@@ -9,7 +9,7 @@ from mcugen.backend.compiler import compile_graph
 from mcugen.backend.library import Goal, Options
 from mcugen.backend.memory.placement import Block, extent, place
 from mcugen.graph import State, Tensor
-from mcugen.graph.operators import NO_CLAMP, AveragePool, MaxPool
+from mcugen.graph.operators import NO_CLAMP, AveragePool, MaxPool, Window
 from mcugen.passes.depth_multipliers import split_depth_multipliers
 from mcugen.targets.cpus import CPUS
 from tests.support.c_library import assert_matches_reference
