@@ -27,8 +27,10 @@ from mcugen.errors import InputError
 from mcugen.graph import Array
 from mcugen.project.model_options import ModelOptions
 from mcugen.project.project import open_project
+from mcugen.report.bench import bench_json
 from mcugen.report.verify import verification_json
 from mcugen.workflows import application, model_data
+from mcugen.workflows.bench import bench
 from mcugen.workflows.checks import failure_of
 from mcugen.workflows.connect import Connection, connect
 from mcugen.workflows.new import new_project
@@ -172,6 +174,14 @@ class Project:
         if failure := failure_of(verification):
             raise failure
         return verification_json(verification)
+
+    def bench(
+        self, *, name: str | None = None, runs: int | None = None, **options: Unpack[DeviceKeywords]
+    ) -> dict[str, Any]:
+        """Gives the time of each layer and of the whole, as `mcugen bench --json` prints them."""
+        if runs is not None and runs < 1:
+            raise InputError("usage", f"runs is {runs}.", "Give 1 or more.")
+        return bench_json(bench(self._folder, name, parsed(options, device_options)["device"], say_nothing, runs))
 
     @contextmanager
     def connect(self, *, name: str | None = None, **options: Unpack[DeviceKeywords]) -> Iterator[Session]:

@@ -22,8 +22,7 @@ from mcugen.targets.boards import all_boards
 from mcugen.targets.cpus import CPUS
 from mcugen.workflows import model_data
 from mcugen.workflows.compile import generate, prepare_in_detail
-from mcugen.workflows.compile_folder import generate_for
-from mcugen.workflows.fit import MemoryLimits, fits_board, goal_notes
+from mcugen.workflows.fit import MemoryLimits, fits_board, generate_for, goal_notes
 
 _USUAL_CPU = CPUS["cortex-m4"]
 _MOST_CALIBRATION_SAMPLES = 200

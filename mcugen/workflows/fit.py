@@ -11,8 +11,8 @@ from mcugen.targets.board import Board, Platform
 from mcugen.targets.cpus import Cpu
 from mcugen.workflows.compile import generate
 
-# What the platform and the example application take, with their stack: rounded up from their builds.
-_PLATFORM_BYTES = {Platform.ZEPHYR: Footprint(32 << 10, 6 << 10), Platform.STANDALONE: Footprint(6 << 10, 3 << 10)}
+# What the platform and the example application take, with their stack: as built for Cortex-M4 and M33.
+_PLATFORM_BYTES = {Platform.ZEPHYR: Footprint(28 << 10, 6 << 10), Platform.STANDALONE: Footprint(9 << 10, 3 << 10)}
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,13 @@ class MemoryLimits:
 class _Shortage:
     excess_bytes: int
     description: str
+
+
+def generate_for(model: Model, target: Board | Cpu, limits: MemoryLimits) -> CompiledModel:
+    """A board also holds the model to its memory."""
+    if isinstance(target, Cpu):
+        return generate_within(model, target, limits)
+    return generate_for_board([model], target, target.platforms[0], limits)[0]
 
 
 def generate_within(model: Model, cpu: Cpu, limits: MemoryLimits) -> CompiledModel:

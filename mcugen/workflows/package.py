@@ -15,8 +15,7 @@ from mcugen.quantize.progress import SILENT, Progress
 from mcugen.targets.target import Target
 from mcugen.workflows import dumps
 from mcugen.workflows.compile import prepare
-from mcugen.workflows.compile_folder import generate_for
-from mcugen.workflows.fit import MemoryLimits
+from mcugen.workflows.fit import MemoryLimits, generate_for
 
 
 @dataclass(frozen=True)

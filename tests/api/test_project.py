@@ -34,6 +34,8 @@ def test_a_session_keeps_state_until_it_is_reset(tmp_path):
         device.reset()
         assert device.run([1, 1, 1])[0].tolist() == [[2, 2, 2]]
         assert device.last_seconds >= 0
+    report = project.bench(runs=3)
+    assert (report["runs"], len(report["layers"])) == (3, 2)
 
 
 @pytest.mark.needs("cmake")

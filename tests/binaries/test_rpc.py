@@ -114,3 +114,14 @@ def test_wrong_usage_is_refused(sine_archive, angles, words, complaint):
         ours.bind((LOOPBACK, 0))
         words = words.replace("ADDRESS", f"{LOOPBACK}:{ours.getsockname()[1]}").split()
         assert complaint in failure(sine_archive, angles, *words, status=2)["message"]
+
+
+@pytest.mark.parametrize("way", [None, "server", "tracker"])
+def test_bench_reports_mean_median_and_spread(addresses, sine_archive, way):
+    words = ("bench", sine_archive, *(route(addresses, way) if way else ()))
+    latency = mcugen(*words, "--runs", 25, "--json").json["latency"]
+    assert latency["runs"] == 25
+    assert 0 < latency["min_seconds"] <= min(latency["mean_seconds"], latency["median_seconds"])
+    assert latency["stdev_seconds"] <= latency["max_seconds"] - latency["min_seconds"]
+    shown = mcugen(*words).stdout
+    assert all(word in shown for word in ("mean", "median", "standard deviation"))
