@@ -57,7 +57,7 @@ def softmax(operator: Softmax, node: Node, x: Array) -> Array:
         return _softmax_16(node, x)
     if node.inputs[0].dtype is not DType.FLOAT32:
         return _softmax_8(operator, node, x)
-    exponents = (x - x.max(axis=-1, keepdims=True)) * np.float32(operator.beta)
+    exponents = (x.astype(np.float64) - x.max(axis=-1, keepdims=True)) * operator.beta
     powers = np.exp(exponents)
     sums = powers.sum(axis=-1, keepdims=True)
     return np.asarray(exponents - np.log(sums) if operator.logarithm else powers / sums)

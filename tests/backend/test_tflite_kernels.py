@@ -7,7 +7,7 @@ from mcugen.backend.compiler import compile_graph
 from mcugen.frontend import tflite
 from mcugen.passes import simplify
 from mcugen.targets.cpus import CPUS
-from tests.support.c_library import assert_matches_reference
+from tests.support.c_library import assert_matches_reference, run_on_host
 from tests.support.tflite_cases import ALL, CASES, model_of
 from tests.support.tflite_models import Model
 
@@ -64,3 +64,10 @@ def test_inputs_that_tflite_micro_stops_at():
     samples = m.samples()
     samples[0][1] = np.float32([np.nan, np.inf, -np.inf, 1e30])
     assert_matches_reference(imported(m, *outputs), samples=samples)
+
+
+def test_log_softmax_keeps_a_tiny_loss():
+    m = Model("float32")
+    graph = imported(m, m.add("LOG_SOFTMAX", [m.input((2, 2))], m.value((2, 2))))
+    ((actual,),) = run_on_host(graph, [[np.float32([[18, 0], [3, 3]])]])
+    np.testing.assert_allclose(actual, [[-np.exp(-18), -18], [-np.log(2)] * 2], rtol=1e-5)

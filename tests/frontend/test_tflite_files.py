@@ -161,7 +161,7 @@ def test_the_source_runtime_survives_an_abort():
 
 def test_a_missing_source_runtime_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(ToolError, match=r"mcugen\[tflite\]"):
+    with pytest.raises(ToolError, match=r"pip install .*\[tflite\]"):
         tflite.Runtime(model_of(["ADD"], "int8", 0).file())
 
 

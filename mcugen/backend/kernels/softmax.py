@@ -9,7 +9,7 @@ import numpy as np
 from mcugen.backend.kernel import KernelBuilder
 from mcugen.backend.kernels.arithmetic import requantize
 from mcugen.backend.kernels.elements import widened
-from mcugen.backend.tir.expressions import Expr, call, maximum, minimum
+from mcugen.backend.tir.expressions import Expr, call, equal, maximum, minimum
 from mcugen.backend.tir.function import Buffer
 from mcugen.graph import DType
 from mcugen.graph.fixed_point import SoftmaxScaling, softmax_scaling, wide_softmax_multiplier
@@ -42,15 +42,26 @@ def _float_row(b: KernelBuilder, operator: Softmax, depth: int) -> _Row:
     def compute(distance: Callable[[Expr], Expr], y: Buffer) -> None:
         total = b.variable("total", DType.FLOAT32, 0.0)
         with b.loop("i", depth) as i:
-            exponent = b.let("exponent", distance(i) * -float(operator.beta))
-            power = b.let("power", call(DType.FLOAT32, "expf", exponent))
-            y[i] = exponent if operator.logarithm else power
-            total.add(power)
-        term = b.let("term", call(DType.FLOAT32, "logf", total.value) if operator.logarithm else 1.0 / total.value)
+            y[i] = call(DType.FLOAT32, "expf", distance(i) * -float(operator.beta))
+            total.add(y[i])
+        inverse = b.let("inverse", 1.0 / total.value)
         with b.loop("i", depth) as i:
-            y[i] = y[i] - term if operator.logarithm else y[i] * term
+            y[i] = y[i] * inverse
 
-    return compute
+    def compute_logarithm(distance: Callable[[Expr], Expr], y: Buffer) -> None:
+        """The greatest value's power, 1, stays out of the sum, in which it would drown the smallest."""
+        smaller, ties = b.variable("smaller", DType.FLOAT32, 0.0), b.variable("ties", DType.FLOAT32, -1.0)
+        with b.loop("i", depth) as i:
+            y[i] = distance(i) * -float(operator.beta)
+            with b.when(equal(y[i], 0.0)):
+                ties.add(1.0)
+            with b.otherwise():
+                smaller.add(call(DType.FLOAT32, "expf", y[i]))
+        log_total = b.let("log_total", call(DType.FLOAT32, "log1pf", smaller.value + ties.value))
+        with b.loop("i", depth) as i:
+            y[i] = y[i] - log_total
+
+    return compute_logarithm if operator.logarithm else compute
 
 
 def _int8_row(b: KernelBuilder, operator: Softmax, depth: int) -> _Row:

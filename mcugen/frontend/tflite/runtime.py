@@ -30,7 +30,7 @@ class Runtime:
 
     def __init__(self, data: bytes, options: ImportOptions = _DEFAULTS) -> None:
         if importlib.util.find_spec("tflite_micro") is None:
-            hint = "Install it with `pip install 'mcugen[tflite]'` (it is built for Linux on x86-64)."
+            hint = "Install it with `pip install '.[tflite]'` in your clone of mcugen."
             raise ToolError("missing-runtime", "TFLite Micro's Python package is not installed.", hint)
         reader = Reader(data, options)
         self._graph = graph = reader.graph

@@ -175,7 +175,7 @@ def reduce(m, kind):
         m.pick(0, 1),
     )
     axes = tuple(m.rng.permutation(len(x.shape))[: m.integer(1, len(x.shape))])
-    shape = np.empty(x.shape).sum(axes, keepdims=keeps).shape
+    shape = np.zeros(x.shape).sum(axes, keepdims=keeps).shape
     y = m.value(shape, like=x) if kind.startswith("REDUCE") else result(m, shape, 4 if kind == "MEAN" else 60)
     return m.add(kind, [x, m.constant([axis - m.pick(0, len(x.shape)) for axis in axes])], y, KeepDims=keeps)
 
@@ -184,7 +184,7 @@ def reduce(m, kind):
 def arg_extreme(m, kind):
     x = m.input(m.shape(m.integer(2, 4), 6), bounds=(-3, 3))
     axis = m.integer(-len(x.shape), len(x.shape) - 1)
-    return m.add(kind, [x, m.constant(axis)], m.value(np.empty(x.shape).argmax(axis).shape, "int32"), OutputType=2)
+    return m.add(kind, [x, m.constant(axis)], m.value(np.zeros(x.shape).argmax(axis).shape, "int32"), OutputType=2)
 
 
 @case(COMMON, "CUMSUM")

@@ -36,7 +36,7 @@ def squeeze(m, kind):
 def expand_dims(m, kind):
     x = m.input(m.shape(3))
     axis = any_axis(m, 4)
-    return moved(m, kind, x, np.expand_dims(np.empty(x.shape), axis).shape, [axis])
+    return moved(m, kind, x, np.expand_dims(np.zeros(x.shape), axis).shape, [axis])
 
 
 @case(ALL, "TRANSPOSE")
@@ -56,7 +56,7 @@ def join(m, kind):
         if kind != "PACK":
             shape[axis] = m.integer(1, 3)
         parts.append(m.pick(m.input, m.random_constant)(shape, like=x))
-    shape = (np.stack if kind == "PACK" else np.concatenate)([np.empty(part.shape) for part in parts], axis).shape
+    shape = (np.stack if kind == "PACK" else np.concatenate)([np.zeros(part.shape) for part in parts], axis).shape
     return m.add(
         kind, parts, m.value(shape, like=x), Axis=axis, **{"ValuesCount": len(parts)} if kind == "PACK" else {}
     )
@@ -68,7 +68,7 @@ def split(m, kind):
     axis = any_axis(m, len(shape))
     sizes = {"SPLIT": [shape[axis]] * count, "SPLIT_V": m.shape(count), "UNPACK": [1] * count}[kind]
     shape[axis] = sum(sizes)
-    x, parts = m.input(shape), np.split(np.empty(shape), np.cumsum(sizes)[:-1], axis)
+    x, parts = m.input(shape), np.split(np.zeros(shape), np.cumsum(sizes)[:-1], axis)
     if kind == "UNPACK":
         return m.add(kind, [x], [m.value(part.squeeze(axis).shape, like=x) for part in parts], Num=count, Axis=axis)
     operands = [m.constant(axis), x] if kind == "SPLIT" else [x, m.constant([-1, *sizes[1:]]), m.constant(axis)]
