@@ -11,6 +11,7 @@ from mcugen.workflows.comparison import stored_library
 from mcugen.workflows.connect import Venue
 from mcugen.workflows.measures import Device
 from mcugen.workflows.profile import Profile, Unit
+from tests.project.test_hardware import bench, project  # noqa: F401
 from tests.support.command_line import mcugen
 from tests.support.projects import ARM, contents, dense_model
 
@@ -44,11 +45,11 @@ class StandIn:
         self.output = lambda chosen: 0
         self.measured = []
 
-    def __call__(self, project, index, library, *_):
+    def __call__(self, trial, index, library, *_):
         chosen = [layer.variant for layer in library.layers]
         costs = self.cost(chosen)
         self.measured.append(chosen)
-        device = Device(find_board("mps2-an386"), Platform.STANDALONE, Venue.EMULATOR, "", "id", project.folder, None)
+        device = Device(find_board("mps2-an386"), Platform.STANDALONE, Venue.EMULATOR, "", "id", trial.folder, None)
         outputs = [np.full((1, *tensor.shape), self.output(chosen), "int8") for tensor in library.graph.outputs]
         return Profile(device, {Unit.ESTIMATED_CYCLES: costs}, 1, outputs)
 
@@ -61,17 +62,25 @@ def device(monkeypatch):
 
 @pytest.mark.needs(*ARM, "cc")
 def test_it_mends_slow_choices_and_update_keeps_them(tmp_path, folder):
-    slow, project = tmp_path / "slow.json", tmp_path / "project"
+    slow, app = tmp_path / "slow.json", tmp_path / "project"
     slow.write_bytes(tuning_records.dump({layer.key: "portable" for layer in layers(folder)}))
-    mcugen("new", tmp_path / "net.onnx", "--board", "nrf52840dk", *OPTIONS, "--tuning-records", slow, "-o", project)
-    assert set(variants(project / "models/net")) == {"portable"}
-    result = mcugen("tune", project, "--emulate", "--runs", 1, "--json").json
+    mcugen("new", tmp_path / "net.onnx", "--board", "nrf52840dk", *OPTIONS, "--tuning-records", slow, "-o", app)
+    assert set(variants(app / "models/net")) == {"portable"}
+    result = mcugen("tune", app, "--emulate", "--runs", 1, "--json").json
     assert result["after"]["estimated_cycles"] < 0.7 * result["before"]["estimated_cycles"]
-    mcugen("update", project)
-    assert variants(project / "models/net") == [choice["after"] for choice in result["choices"]]
-    timed = mcugen("bench", project, "--emulate", "--runs", 1, "--json").json
+    mcugen("update", app)
+    assert variants(app / "models/net") == [choice["after"] for choice in result["choices"]]
+    timed = mcugen("bench", app, "--emulate", "--runs", 1, "--json").json
     assert timed["estimated_cycles"] == result["after"]["estimated_cycles"]
-    mcugen("verify", project, "--emulate")
+    mcugen("verify", app, "--emulate")
+
+
+@pytest.mark.needs(*ARM)
+def test_on_a_board_each_trial_is_flashed(tmp_path, bench, project):  # noqa: F811
+    bench.plug_in("42")
+    result = mcugen("tune", project, "--runs", 1, "-o", tmp_path / "records.json", "--json").json
+    assert result["after"]["latency_seconds"] <= result["before"]["latency_seconds"]
+    assert len(bench.flashed) >= max(len(choice["variants"]) for choice in result["choices"]) > 1
 
 
 def test_a_file_of_records_leaves_the_folder_and_applies_elsewhere(tmp_path, folder, device):
