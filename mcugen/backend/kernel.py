@@ -51,6 +51,7 @@ class Kernel:
     """For the index of each input that the output may overlap, how many bytes before it the output must start."""
     row_window: Window | None
     """Which input rows an output row needs, if it can run a few rows at a time."""
+    tile_pixels: int
     key: str
     variant: str
     variants: tuple[str, ...]
@@ -85,6 +86,8 @@ class KernelBuilder(FunctionBuilder):
         self._scratch_bytes = 0
         self._leads: dict[int, int] = {}
         self._row_window: Window | None = None
+        self.tile_pixels = 1
+        """How many pixels it computes together. A band that does not fill its last tile wastes time."""
         self._variants: tuple[str, ...] = ("default",)
         self._signature: dict[str, str] = {}
         self._buffers: dict[Tensor, Buffer] = {}
@@ -172,6 +175,7 @@ class KernelBuilder(FunctionBuilder):
             scratch_bytes=self._scratch_bytes,
             leads=self._leads,
             row_window=self._row_window,
+            tile_pixels=self.tile_pixels,
             key=self._key,
             variant=self._variant,
             variants=self._variants,

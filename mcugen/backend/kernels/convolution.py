@@ -1,6 +1,7 @@
 """Conv and Dense: tiles of pixels, whose patches an engine multiplies by the weights."""
 
 from collections.abc import Callable
+from functools import partial
 
 from mcugen.backend.isa import catalogue
 from mcugen.backend.isa.engine import Engine, Product
@@ -50,11 +51,13 @@ def _has_contiguous_patches(sweep: Sweep) -> bool:
 
 
 def _choose(b: KernelBuilder, product: Product, nest: Callable[[Engine], None]) -> None:
-    def around(make: Callable[[], Engine]) -> Callable[[], None]:
-        return lambda: nest(make())
+    def emit(make: Callable[[], Engine]) -> None:
+        engine = make()
+        b.tile_pixels = engine.pixels * engine.span
+        nest(engine)
 
     engines = catalogue.variants(b, lambda family: family.engines(product))
-    nested = {name: around(make) for name, make in engines.items()}
+    nested = {name: partial(emit, make) for name, make in engines.items()}
     b.choose(catalogue.variants(b, lambda family: family.products(product)) | nested)
 
 

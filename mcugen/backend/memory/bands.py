@@ -7,6 +7,7 @@ No row is computed twice.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from mcugen.backend.kernel import Kernel
 from mcugen.graph import Tensor
@@ -52,6 +53,16 @@ class Bands:
         oldest, done = self.oldest[tensor], dict(self._inner)[tensor]
         moves = (done[turn] - oldest[turn] for turn in range(1, self.turns) if oldest[turn] > oldest[turn - 1])
         return row_bytes(tensor) * sum(moves)
+
+    @property
+    def idle_macs(self) -> int:
+        """The room that is left in the last tile of each band, in multiply-accumulates."""
+        idle = 0
+        for kernel, done in zip(self.kernels, self.done, strict=True):
+            _, height, width, _ = kernel.node.output.shape
+            pixels = sum((start - end) * width % kernel.tile_pixels for start, end in pairwise(done))
+            idle += (pixels - (-height * width) % kernel.tile_pixels) * kernel.node.macs // (height * width)
+        return idle
 
     def lead(self, source: Tensor) -> int:
         """How many bytes before `source` the last kernel's output must start, if it overlaps it."""

@@ -11,7 +11,7 @@ from mcugen.backend.memory.sharing import Program
 from mcugen.graph import Tensor
 
 _MOST_BANDED_LAYERS = 8
-_ROWS_PER_TURN = (1, 2, 4)
+_ROWS_PER_TURN = (1, 2, 3, 4)
 _CYCLES_PER_CALL = 150
 
 
@@ -39,7 +39,7 @@ class Step:
         if not self.bands:
             return 0
         slid = sum(map(self.bands.slid_bytes, self.bands.line_buffers))
-        return slid // 2 + self.bands.turns * len(self.kernels) * _CYCLES_PER_CALL
+        return slid // 2 + self.bands.idle_macs + self.bands.turns * len(self.kernels) * _CYCLES_PER_CALL
 
 
 class StepFinder:
