@@ -1,5 +1,7 @@
 """Seeded random layers against the reference. Many share a graph, so that one build tests them all."""
 
+from itertools import product
+
 import pytest
 
 from mcugen.graph.operators import AveragePool, MaxPool, Window
@@ -8,8 +10,7 @@ from tests.support.networks import Network
 
 LAYERS_PER_GRAPH = 10
 TARGETS = [
-    *(("host", precision) for precision in ("int8", "int16", "float", "weights")),
-    *(("cortex-m4", precision) for precision in ("int8", "float", "weights")),
+    *product(("host", "cortex-m4"), ("int8", "int16", "float", "weights")),
     ("cortex-m55", "int8"),
     ("cortex-m0plus", "int8"),
 ]

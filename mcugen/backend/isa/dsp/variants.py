@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from mcugen.backend.isa.dsp import depthwise, depthwise_3x3, matmul, winograd
+from mcugen.backend.isa.dsp import depthwise, depthwise_3x3, int16, matmul, winograd
 from mcugen.backend.isa.dsp import pool as pools
 from mcugen.backend.isa.engine import Product
 from mcugen.backend.isa.family import Engines, Family, Kernels
@@ -16,6 +16,8 @@ from mcugen.graph.operators import Clamp
 class Dsp(Family):
     def engines(self, product: Product) -> Engines:
         b = self.b
+        if int16.suits(product):
+            return {"dsp_int16": partial(int16.Int16Engine, b, product)}
         if not (sums := analyse(b.node, product.clamp)):
             return {}
         direct: Engines = {

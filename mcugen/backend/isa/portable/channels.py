@@ -5,9 +5,14 @@ import numpy as np
 from mcugen.backend.kernel import KernelBuilder
 from mcugen.backend.kernels.arithmetic import clamped, requantize
 from mcugen.backend.tir.expressions import Expr, call, cast, literal
-from mcugen.graph import Array, DType
+from mcugen.graph import Array, DType, Tensor
 from mcugen.graph.fixed_point import channel_multipliers
 from mcugen.graph.operators import Clamp
+
+
+def sums_fit_int32(weights: Tensor) -> bool:
+    """Whether every filter's products with any int16 values do."""
+    return bool(np.abs(weights.value.reshape(weights.shape[0], -1).astype(np.int64)).sum(axis=1).max() < 2**16)
 
 
 class PerChannel:
@@ -35,7 +40,7 @@ class Channels:
             self._scales = PerChannel(b, "scales", np.array(weights.quantization.scales, np.float32))
         elif x.dtype != DType.FLOAT32:
             biases = (biases - x.zero_point * rows.sum(axis=1, dtype=np.int64)).astype(biases.dtype)
-            if bias.dtype == DType.INT64 and np.abs(rows.astype(np.int64)).sum(axis=1).max() >= 2**16:
+            if bias.dtype == DType.INT64 and not sums_fit_int32(weights):
                 self.sum_type = DType.INT64
             mantissas, exponents = zip(*channel_multipliers(b.node), strict=True)
             self._mantissas = PerChannel(b, "mantissas", np.array(mantissas, np.int32))
