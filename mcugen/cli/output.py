@@ -39,9 +39,13 @@ def warn(message: str) -> None:
 def print_text(text: RenderableType) -> None:
     # Markup is off because names from a model may hold brackets. Style with `rich.text.Text`.
     console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = _PIPE_WIDTH
-    console.print(text)
+    if console.is_terminal:
+        console.print(text)
+        return
+    console.width = _PIPE_WIDTH
+    with console.capture() as captured:
+        console.print(text)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def print_json(fields: Mapping[str, object], failure: McugenError | None = None) -> None:

@@ -35,6 +35,15 @@ class _EmulatorStream(SerialStream):
         super().__init__(port, name, Serial())
         self._last_words = last_words
 
+    def read(self) -> bytes:
+        # pyserial's sockets cannot say how much has arrived, but without a timeout they give it all.
+        self._port.timeout = POLL_SECONDS
+        first = super().read()
+        self._port.timeout = 0
+        with contextlib.suppress(OSError):  # the next read reports it
+            first += self._port.read(1 << 16) if first else b""
+        return first
+
     def last_words(self) -> str | None:
         return self._last_words()
 

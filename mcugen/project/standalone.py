@@ -50,7 +50,7 @@ def server_path(board: Board, output: Path) -> Path:
 
 
 def object_path(source: Path, output: Path) -> Path:
-    return output / "objects" / source.parent.name / f"{source.name}.o"
+    return output / "objects" / source.absolute().parents[1].name / source.parent.name / f"{source.name}.o"
 
 
 def build_server(board: Board, compiler: Sequence[str], root: Path, sources: Sequence[Path], output: Path) -> None:

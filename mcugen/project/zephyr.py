@@ -17,6 +17,7 @@ from mcugen.targets import tools
 from mcugen.targets.board import Board, Version
 
 PINNED_VERSION = "4.1.0"
+SDK_MEND = "run `west sdk install` in the Zephyr workspace"
 _NON_SECURE_MODULES = ("cmsis_6", "mbedtls", "mcuboot", "trusted-firmware-m")
 _SDK_PARENTS = ("/usr", "/usr/local", "/opt", "~", "~/.local", "~/.local/opt", "~/bin")
 
@@ -77,16 +78,16 @@ def find_workspace(folder: Path, board: Board) -> Workspace:
 
 
 def toolchain(board: Board) -> dict[str, str]:
-    """The environment that selects a toolchain: the user's choice, else the Zephyr SDK, else a plain GCC."""
+    """The environment that selects a toolchain: the user's choice, else the Zephyr SDK, else a plain Arm GCC."""
     variant = os.environ.get("ZEPHYR_TOOLCHAIN_VARIANT")
     if variant and (variant != "gnuarmemb" or "GNUARMEMB_TOOLCHAIN_PATH" in os.environ):
         return {"ZEPHYR_TOOLCHAIN_VARIANT": variant}
     if not variant and _has_sdk():
         return {"ZEPHYR_TOOLCHAIN_VARIANT": "zephyr"}
-    compiler = Path(tools.require(tools.compiler_name(board))).resolve()
     if board.is_riscv:
-        prefix = compiler.with_suffix("").as_posix().removesuffix("gcc")
-        return {"ZEPHYR_TOOLCHAIN_VARIANT": "cross-compile", "CROSS_COMPILE": prefix}
+        # Distributions' RISC-V compilers have no libgcc for the instruction set names that Zephyr uses.
+        raise ToolError("missing-tool", f"Zephyr needs its SDK to build for {board.name}.", f"To get it: {SDK_MEND}")
+    compiler = Path(tools.require(tools.compiler_name(board))).resolve()
     return {"ZEPHYR_TOOLCHAIN_VARIANT": "gnuarmemb", "GNUARMEMB_TOOLCHAIN_PATH": compiler.parents[1].as_posix()}
 
 

@@ -100,8 +100,8 @@ def _zephyr(board: Board, folder: Path) -> Iterator[Finding]:
     try:
         yield Finding("Zephyr toolchain", "build", zephyr.toolchain(board)["ZEPHYR_TOOLCHAIN_VARIANT"])
     except ToolError:
-        mend = tools.mend_for(tools.compiler_name(board))
-        yield Finding("Zephyr toolchain", "build", "neither the Zephyr SDK nor a plain GCC", mend)
+        mend = Mend.everywhere(zephyr.SDK_MEND) if board.is_riscv else tools.mend_for(tools.compiler_name(board))
+        yield Finding("Zephyr toolchain", "build", "not installed", mend)
 
 
 def _programmer(board: Board, platform: Platform) -> Iterator[Finding]:
