@@ -1,6 +1,7 @@
 """The command line. Each command is a module of this package that has a click command named `command`."""
 
 import importlib
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -74,4 +75,6 @@ def execute(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     # As an exception, termination unwinds the stack: that stops the emulator and removes half-written folders.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a model's names may not fit the console's encoding
     sys.exit(execute(sys.argv[1:]))
