@@ -77,7 +77,10 @@ class Toolchain:
         self.say(f"$ {shlex.join(command)}")
         outcome = commands.run(command, cwd=folder)
         if not outcome.succeeded:
-            hint = f"-v shows the commands. If a header or a part of the toolchain is missing: {self.mend}"
+            hint = (
+                "-v shows the commands. A compiler of your own may need --sysroot among the target's flags. "
+                f"To get all of the default one: {self.mend}"
+            )
             raise ToolError("build-failed", f"{Path(command[0]).name} failed:\n{outcome.cause}", hint)
 
 

@@ -62,7 +62,7 @@ def _table(spec: str | Mapping[str, Any]) -> Table:
         values = {"cpu": spec}
     if not isinstance(values, dict):
         raise InputError("bad-target", f"{origin} is not a JSON object.", 'Write it as {"cpu": "cortex-m4"}.')
-    table = Table(values, origin, "bad-target", _MANUAL)
+    table = Table({key: value for key, value in values.items() if value is not None}, origin, "bad-target", _MANUAL)
     if (found := table.get("format", int, _FORMAT)) > _FORMAT:
         message = f"{origin} has format {found}, and this mcugen reads up to format {_FORMAT}."
         raise InputError("newer-format", message, "Upgrade mcugen.")

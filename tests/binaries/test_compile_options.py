@@ -28,6 +28,10 @@ def test_a_target_may_be_json(encoding, tmp_path):
     assert "-mfloat-abi=softfp" in read_target(spec, float_abi="softfp").cpu.flags
 
 
+def test_null_is_as_good_as_no_key():
+    assert read_target('{"cpu": "cortex-m4", "float_abi": null, "flags": null}') == read_target("cortex-m4")
+
+
 @pytest.mark.parametrize(
     ("spec", "complaint"),
     [
