@@ -78,12 +78,14 @@ def difference(tensor: Tensor, reference: Array, device: Array, rule: Rule) -> D
 
 def stored_library(stored: StoredModel) -> Library:
     """The layers of the code in a model folder, which only the version of mcugen that wrote it can tell."""
-    library = generate(stored.model, stored.cpu, stored.goal).library
-    for name, text in library.files.items():
-        if hashlib.sha256(text.encode()).hexdigest() != stored.file_hashes.get(name):
-            message = f"{stored.folder} was written by another version of mcugen, or with other tuning records."
-            raise InputError("out-of-date", message, "Run `mcugen update`.")
-    return library
+    # `--float-abi soft` leaves the FPU out, and the manifest names only the CPU.
+    for cpu in dict.fromkeys((stored.cpu, replace(stored.cpu, has_arm_fpu=False))):
+        library = generate(stored.model, cpu, stored.goal).library
+        hashes = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in library.files.items()}
+        if hashes.items() <= stored.file_hashes.items():
+            return library
+    message = f"{stored.folder} was written by another version of mcugen, or with other tuning records."
+    raise InputError("out-of-date", message, "Run `mcugen update`.")
 
 
 def first_wrong_layer(
