@@ -174,8 +174,8 @@ class Search:
                 break
             noise, cost = _noise(plan, sources), _cost(plan)
             node = min(steps, key=lambda node: (_noise(steps[node], sources) - noise) / (cost - _cost(steps[node])))
-            if self._meets(steps[node]):
-                plan = steps[node]
+            if self._meets(step := _without_idle_raises(steps[node], base, sources)):
+                plan = step
             else:
                 refused.add(node)
         return plan
@@ -219,6 +219,14 @@ def _cured(plan: Plan, source: _Source) -> Plan:
 def _lowered(plan: Plan, node: Node, base: Plan) -> Plan:
     between = at_least(node, Precision.INT16)
     return {**plan, node: between if base[node] < between < plan[node] else base[node]}
+
+
+def _without_idle_raises(plan: Plan, base: Plan, sources: list[_Source]) -> Plan:
+    """A lone int16 layer between int8 ones, for example, removes no rounding."""
+    for node in plan:
+        while plan[node] > base[node] and _noise(_lowered(plan, node, base), sources) == _noise(plan, sources):
+            plan = _lowered(plan, node, base)
+    return plan
 
 
 def _noise(plan: Plan, sources: list[_Source]) -> float:
