@@ -116,7 +116,7 @@ def _route(graph: Graph) -> str:
     return "region" if any(isinstance(node.operator, Foreign) for node in graph.nodes) else "layers"
 
 
-def page(results: Sequence[tuple[TestCase, Outcome]]) -> str:
+def page(results: Sequence[tuple[TestCase, Outcome]], *, is_sanitized: bool) -> str:
     by_operator: dict[str, list[Outcome]] = defaultdict(list)
     for case, outcome in results:
         assert case.model
@@ -135,6 +135,7 @@ def page(results: Sequence[tuple[TestCase, Outcome]]) -> str:
         .read_text(encoding="utf-8")
         .format(
             onnx=onnx.__version__,
+            sanitizers="with" if is_sanitized else "without",
             total=len(results),
             share=counts["passed"] / len(results),
             folded=sum(outcome == ("passed", "folded") for _, outcome in results),
@@ -174,7 +175,7 @@ def main() -> int:
     counts = Counter(outcome.verdict for _, outcome in results)
     print(f"{counts['passed']} passed, {counts['refused']} refused and {counts['wrong']} wrong, of {len(results)}")
     if not arguments.words:
-        PAGE.write_text(page(results), encoding="utf-8")
+        PAGE.write_text(page(results, is_sanitized=arguments.sanitize), encoding="utf-8")
     return int(counts["wrong"] > 0 or (not arguments.words and counts["passed"] < LEAST_PASSES))
 
 

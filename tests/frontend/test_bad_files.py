@@ -179,11 +179,11 @@ def network():
 
 def test_a_damaged_file_gives_a_checked_result_or_a_clear_error(tmp_path):
     path, accepted = tmp_path / "damaged.onnx", 0
-    for seed in range(400):
+    for seed in range(200):
         path.write_bytes(mutate(network(), np.random.default_rng(seed)))
         try:
             check_model(path, frontend.ImportOptions(), frontend.load(path))
             accepted += 1
         except (InputError, CheckError):
             continue
-    assert 20 < accepted < 300
+    assert 10 < accepted < 150

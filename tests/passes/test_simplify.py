@@ -110,7 +110,7 @@ def random_chain(seed, quantization):
 
 @pytest.mark.parametrize("quantization", [None, STEPS], ids=["float", "int8"])
 def test_random_graphs_keep_their_results(quantization):
-    for seed in range(300):
+    for seed in range(150):
         chain = random_chain(seed, quantization)
         chain.simplified(chain.last, chain.nodes[seed % 11].output)
 

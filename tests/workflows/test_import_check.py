@@ -59,6 +59,6 @@ def test_without_a_compiler_the_c_is_called_unchecked(path, monkeypatch):
 
 def test_a_slice_of_onnxs_node_tests():
     """`make operators` runs them all."""
-    outcomes = {case.name: run_case(case, STRICT) for case in counted_cases()[::30]}
+    outcomes = {case.name: run_case(case, STRICT) for case in counted_cases()[::50]}
     assert [name for name, outcome in outcomes.items() if outcome.verdict == "wrong"] == []
     assert sum(outcome.verdict == "passed" for outcome in outcomes.values()) >= 0.72 * len(outcomes)
