@@ -133,7 +133,10 @@ class Project:
             found = parsed({**keywords, "platform": platform}, *_MODEL_OPTIONS)
             board_name = None if board is None else os.fspath(board)
             changes = Changes(path, board=board_name, platform=found["platform"], given=found["given"], force=force)
-            return list(update(self._folder, changes, found["limits"]).interface_changes)
+            done = update(self._folder, changes, found["limits"])
+        for warning in done.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return list(done.interface_changes)
 
     def build(self) -> Path:
         """Builds the application, and gives its image."""

@@ -32,9 +32,8 @@ def command(folder: Path, limits: MemoryLimits, as_json: bool, **changes: Any) -
     """Regenerate the project or model folder in DIR, and keep what you wrote. Options that are not given stay."""
     with progress_bars() as progress:
         done = update(folder, Changes(**changes), limits, progress)
-    for compiled in done.compiled:
-        for warning in compiled.model.summary.warnings:
-            warn(warning)
+    for warning in done.warnings:
+        warn(warning)
     for change in done.interface_changes:
         warn(printable(change))
     summary = f"\nUpdated {folder}: {len(done.written)} files written, {len(done.removed)} removed."

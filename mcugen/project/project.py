@@ -40,14 +40,27 @@ def open_project(folder: Path) -> Project:
     if (folder / settings.FILE_NAME).is_file():
         found = settings.read(folder)
         board = find_board(found.board, folder)
-        models = tuple(model_folder.read(folder / "models" / name) for name in found.model_names)
+        models = tuple(_read_named(folder / "models" / name) for name in found.model_names)
         return Project(folder, board, found.platform, models, found)
     if model_folder.is_model_folder(folder):
         stored = model_folder.read(folder)
         return Project(folder, board_for(stored.cpu), Platform.STANDALONE, (stored,), None)
     what = "is neither a project nor a model folder" if folder.exists() else "does not exist"
     hint = "Name a folder that `mcugen new` or `mcugen compile` wrote."
+    if folder.is_file() and folder.suffix.lower() == ".tar":
+        hint = "`run` and `bench` take an archive. For this command, unpack it into a folder of its own."
+    elif folder.is_file() and folder.suffix.lower() in (".onnx", ".tflite"):
+        hint = "Make a project of it first, with `mcugen new MODEL --board BOARD`."
     raise InputError("not-a-project", f"{folder.resolve()} {what}.", hint)
+
+
+def _read_named(folder: Path) -> StoredModel:
+    """A project's files are placed by the model's name, so under another name they could land on another model's."""
+    stored = model_folder.read(folder)
+    if stored.model.name != folder.name:
+        hint = f"Compile it again with --name {folder.name}, or use its own name for the folder and in mcugen.toml."
+        raise InputError("bad-project", f"{folder} holds a model named {stored.model.name}.", hint)
+    return stored
 
 
 def choose_platform(board: Board, wanted: Platform | None) -> Platform:

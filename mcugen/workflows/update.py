@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mcugen.backend.library import Goal
 from mcugen.binaries.bundle import LIBRARY_MANIFEST
 from mcugen.errors import InputError
 from mcugen.project import application, model_folder, runtime, settings, transaction
@@ -38,6 +39,7 @@ class Update:
     interface_changes: tuple[str, ...]
     written: tuple[str, ...]
     removed: tuple[str, ...]
+    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,21 @@ def update(folder: Path, changes: Changes, limits: MemoryLimits, progress: Progr
         raise InputError("edited-files", message, "Move your changes out of them, then run it again with --force.")
     if written or removed:
         transaction.commit(folder, written, removed)
-    differences = [
-        f"{stored.model.name}: {change}"
-        for stored, compiled in zip(project.models, plan.compiled, strict=False)
-        for change in interface_changes(stored.model, compiled.model)
+    pairs = list(zip(project.models, plan.compiled, strict=False))
+    differences = [change for stored, compiled in pairs for change in interface_changes(stored.model, compiled.model)]
+    warnings = [warning for compiled in plan.compiled for warning in compiled.model.summary.warnings]
+    warnings += [warning for stored, compiled in pairs for warning in _goal_warnings(stored, compiled)]
+    return Update(tuple(plan.compiled), tuple(differences), tuple(sorted(written)), tuple(removed), tuple(warnings))
+
+
+def _goal_warnings(stored: StoredModel, compiled: CompiledModel) -> list[str]:
+    """Limits are not stored, so a model that one of them made smaller grows again without it."""
+    if compiled.model.options.optimize or stored.goal in (Goal.SPEED, compiled.goal):
+        return []
+    return [
+        f"{stored.model.name} was optimized for {stored.goal} to fit, and is now optimized for {compiled.goal}. "
+        f"To keep it as it was, give --optimize {stored.goal}, or --max-ram and --max-flash again."
     ]
-    return Update(tuple(plan.compiled), tuple(differences), tuple(sorted(written)), tuple(removed))
 
 
 def _plan_model_folder(project: Project, changes: Changes, limits: MemoryLimits, progress: Progress) -> _Plan:

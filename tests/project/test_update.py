@@ -1,4 +1,5 @@
 import itertools
+import json
 import shutil
 from pathlib import Path
 
@@ -162,3 +163,28 @@ def test_a_model_folder_updates_too(tmp_path):
     (model,) = mcugen("update", folder, "--board", "cortex-m4", "--json").json["models"]
     assert model["cpu"] == "cortex-m4" and (folder / "notes.txt").exists()
     assert "made for cortex-m4" in (folder / "net.c").read_text()
+
+
+def test_a_model_under_another_name_cannot_overwrite_its_namesake(host_project, tmp_path):
+    other = dense_model(tmp_path / "other.onnx", seed=1)
+    mcugen("update", host_project, "--add-model", other)
+    mcugen("compile", other, "--name", "net", "--target", "host", "-o", host_project / "models/other")
+    before = contents(host_project)
+    assert "--name other" in mcugen("update", host_project, status=2).stderr
+    assert contents(host_project) == before
+
+
+def test_leaving_the_goal_that_a_limit_chose_is_reported(tmp_path):
+    model, folder = dense_model(tmp_path / "net.onnx", sizes=(64, 64, 4)), tmp_path / "net"
+    mcugen("compile", model, "--input-range", "-1,1", "--target", "cortex-m4", "-o", folder, "--optimize", "ram")
+    assert "to fit" not in mcugen("update", folder, "--optimize", "speed").stderr
+    manifest = json.loads((folder / "meta/manifest.json").read_text())
+    manifest["goal"], manifest["options"]["optimize"] = "ram", None  # as --max-ram leaves it
+    (folder / "meta/manifest.json").write_text(json.dumps(manifest))
+    assert "was optimized for ram to fit" in mcugen("update", folder).stderr
+    assert "to fit" not in mcugen("update", folder).stderr
+
+
+def test_a_change_of_the_interface_names_its_model_once(host_project):
+    changes = mcugen("update", host_project, "--quantize", "none", "--json").json["interface_changes"]
+    assert [change.count("net") for change in changes] == [1, 1]
