@@ -126,6 +126,7 @@ def write(compiled: CompiledModel, folder: Path) -> None:
 def write_files(contents: Mapping[str, bytes], folder: Path) -> None:
     """The folder appears whole or not at all."""
     check_writable(folder)
+    _check_keeps_records(contents, folder / TUNING_RECORDS)
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".mcugen-", dir=folder.parent) as scratch:
@@ -144,6 +145,12 @@ def write_files(contents: Mapping[str, bytes], folder: Path) -> None:
         finally:
             if old.exists() and not folder.exists():
                 old.rename(folder)
+
+
+def _check_keeps_records(contents: Mapping[str, bytes], records: Path) -> None:
+    if contents.get(TUNING_RECORDS) == tuning_records.dump({}) and records.is_file() and tuning_records.read(records):
+        hint = f"Keep them with --tuning-records {records}, or delete that file."
+        raise InputError("folder-not-empty", f"Replacing {records.parents[1]} would lose its tuning records.", hint)
 
 
 def _replace_contents(folder: Path, new: Path) -> None:

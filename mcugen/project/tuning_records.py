@@ -26,5 +26,5 @@ def read(path: Path) -> dict[str, str]:
         if not all(isinstance(variant, str) for variant in variants.values()):
             raise TypeError("a variant is not a name")
     except DAMAGE as error:
-        raise InputError("bad-tuning-records", f"{path} does not hold tuning records: {error!r}.", hint) from error
+        raise InputError("bad-tuning-records", f"{path} does not hold tuning records.", hint) from error
     return variants

@@ -91,6 +91,15 @@ def test_only_mcugens_own_files_are_replaced(compiled, stored, name):
     assert (stored.folder / name).read_text() == "mine"
 
 
+def test_tuning_records_are_not_lost(compiled, stored):
+    tuned = replace(compiled, model=replace(compiled.model, tuned_variants={"dense-0": "portable"}))
+    model_folder.write(tuned, stored.folder)
+    with pytest.raises(InputError, match="--tuning-records"):
+        model_folder.write(compiled, stored.folder)
+    assert model_folder.read(stored.folder).model.tuned_variants == {"dense-0": "portable"}
+    model_folder.write(tuned, stored.folder)
+
+
 def test_a_failed_write_leaves_the_old_folder(compiled, stored, monkeypatch):
     rename = Path.rename
 
