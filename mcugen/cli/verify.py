@@ -1,5 +1,6 @@
 """`mcugen verify`"""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,11 @@ import click
 
 from mcugen.cli import output
 from mcugen.cli.device_options import device_options, folder_argument, name_option
+from mcugen.cli.failures import as_mcugen_error
 from mcugen.cli.html_option import html_option, save_page
 from mcugen.cli.limit_options import count, memory_limits, share
 from mcugen.cli.model_options import sample_options
 from mcugen.cli.progress import progress_bars
-from mcugen.errors import McugenError
 from mcugen.report.verify import error_junit, verification_json, verification_junit, verification_text
 from mcugen.report.verify_page import verification_page
 from mcugen.workflows.checks import failure_of
@@ -31,7 +32,12 @@ _PATH = click.Path(path_type=Path)
 @memory_limits
 @click.option("--max-instructions", type=count, metavar="N", help="Fail if an inference on QEMU takes more, as in 4M.")
 @click.option("--min-accuracy", type=share, metavar="SHARE", help="Fail below this accuracy, as in 0.9 or 90%.")
-@click.option("--junit", type=_PATH, metavar="FILE", help="Also write the checks as JUnit XML.")
+@click.option(
+    "--junit",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    help="Also write the checks as JUnit XML.",
+)
 @html_option
 @sample_options
 @output.json_option
@@ -51,8 +57,10 @@ def command(
     try:
         with progress_bars() as progress:
             verification = verify(folder, Request(memory=limits, **request), device, output.progress, progress)
-    except McugenError as error:
-        _save(junit, error_junit(error))
+    except Exception as error:
+        # Whatever stopped the run, an earlier report must not stand, and failing to write must not hide the cause.
+        with contextlib.suppress(OSError):
+            _save(junit, error_junit(as_mcugen_error(error)))
         raise
     _save(junit, verification_junit(verification))
     if html:

@@ -16,7 +16,7 @@ from mcugen.graph.operators import Convert
 from mcugen.quantize.comparison import Comparison, constant_bytes, largest_activation
 from mcugen.quantize.conversion import Calibrated, Conversion
 from mcugen.quantize.groups import Group, range_groups, readers, writers
-from mcugen.quantize.metrics import relative_noise
+from mcugen.quantize.metrics import relative_noise, unreachable_label
 from mcugen.quantize.options import QuantizeOptions
 from mcugen.quantize.precision import Plan, Precision, at_least, has_weights
 from mcugen.quantize.progress import Progress
@@ -46,6 +46,9 @@ def split(graph: Graph, samples: Samples | None, options: QuantizeOptions) -> tu
             "--max-accuracy-drop needs class labels, and the calibration samples have none.",
             "Save them under the key 'y', or use --min-sqnr.",
         )
+    # Against wrong labels the float model has no accuracy to lose, and any result would meet the goal.
+    if options.max_accuracy_drop is not None and (problem := unreachable_label(graph.outputs[0], samples.labels)):
+        raise InputError("goal-needs-labels", problem, "Number the classes from 0, as the model's first output.")
     held = min(samples.count // _HELD_OUT_SHARE, _MOST_HELD_OUT)
     order = np.arange(samples.count) if graph.states else np.random.RandomState(0).permutation(samples.count)
     return samples.take(np.sort(order[:-held])), samples.take(np.sort(order[-held:]))

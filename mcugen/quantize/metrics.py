@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcugen.graph import Array
+from mcugen.graph import Array, DType, Tensor
 
 FAR_DB = 15.0
 """Below this, a quantized result is called far from the float one."""
@@ -45,3 +45,12 @@ def predictions(output: Array) -> Array:
 
 def accuracy(output: Array, labels: Array) -> float:
     return float(np.mean(predictions(output) == labels))
+
+
+def unreachable_label(output: Tensor, labels: Array | None) -> str | None:
+    """Says so if a label is a class that `predictions` can never give, as when labels count from 1."""
+    is_class_number = output.count == 1 and output.dtype is not DType.FLOAT32 and not output.quantization
+    classes = max(output.count, 2)
+    if labels is None or is_class_number or labels.max() < classes:
+        return None
+    return f"The labels go up to {labels.max()}, but the model's classes are 0 to {classes - 1}."

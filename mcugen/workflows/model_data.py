@@ -14,6 +14,7 @@ from mcugen.graph import Array, DType, Tensor
 from mcugen.project.model import Model
 from mcugen.project.model_folder import StoredModel
 from mcugen.project.model_options import ModelOptions
+from mcugen.quantize.metrics import unreachable_label
 from mcugen.quantize.options import Range
 from mcugen.reference import to_real, to_stored
 from mcugen.samples import InputSpec, SampleOptions, Samples
@@ -129,6 +130,8 @@ def sample_warnings(model: Model, given: Samples) -> list[str]:
             f"The labels are {len(given.class_names)} names, numbered in sorted order, but the model gives {classes} "
             "scores, so the numbers may not be the model's. Use class numbers as labels."
         )
+    elif problem := unreachable_label(model.graph.outputs[0], given.labels):
+        warnings.append(f"{problem} Accuracy means nothing unless they count from 0, as the first output's scores do.")
     return warnings
 
 

@@ -251,3 +251,19 @@ def test_a_project_of_version_1_verifies_and_updates(tmp_path):
     assert verdict(project)["reference"]["matches"]
     mcugen("update", project)
     assert verdict(project, "--layers")["states"]["layers"] == "passed"
+
+
+@pytest.mark.needs("cc")
+def test_labels_that_count_from_one_get_a_warning(host_project, tmp_path):
+    for first, is_warned in ((0, False), (1, True)):
+        np.savez(tmp_path / "data.npz", x=np.zeros((4, 8)), y=np.arange(4) + first)
+        done = mcugen("verify", host_project, "--data", tmp_path / "data.npz")
+        assert ("classes are 0 to 3" in done.stderr) == is_warned
+
+
+@pytest.mark.needs("cc")
+def test_any_failure_replaces_an_earlier_junit_report(host_project, tmp_path):
+    (host_project / "build-mcugen").write_text("in the way")
+    (tmp_path / "report.xml").write_text("an earlier pass")
+    mcugen("verify", host_project, "--junit", tmp_path / "report.xml", status=2)
+    assert "<error" in (tmp_path / "report.xml").read_text()

@@ -58,6 +58,8 @@ def test_an_accuracy_drop(fragile):
         quantize(fragile, options, samples)
     labelled = replace(samples, labels=predictions(real_outputs(fragile, samples)[0]))
     assert precisions(quantize(fragile, options, labelled))["lift"] != "int8"
+    with pytest.raises(InputError, match="classes are 0 to 3"):
+        quantize(fragile, options, replace(labelled, labels=labelled.labels + 4))
 
 
 def test_a_goal_beyond_the_integer_interface_fails_with_the_best_reached(fragile):
