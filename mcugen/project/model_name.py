@@ -30,7 +30,7 @@ def checked_name(name: str) -> str:
         raise InputError(
             "bad-name",
             f"{name!r} cannot name a model: that takes up to {_LONGEST} lower-case letters, digits and underscores, "
-            "a letter first, and not the name of a system header.",
+            "a letter first, and not a reserved name, such as a system header's.",
             f"Try --name {_cleaned(name)}.",
         )
     return name

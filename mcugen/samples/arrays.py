@@ -84,7 +84,7 @@ def _input_keys(present: Collection[str], specs: Sequence[InputSpec], path: Path
     raise InputError(
         "sample-keys",
         f"{path} has no array for each input of the model. Its keys are {list(present)}.",
-        f"Use the keys {' or '.join(map(str, choices))}, and 'y' for labels.",
+        f"Use the keys {' or '.join(dict.fromkeys(map(str, choices)))}, and 'y' for labels.",
     )
 
 

@@ -30,6 +30,9 @@ def find_board(name: str, folder: Path = Path()) -> Board:
             raise InputError("unknown-board", f"The board file {folder / name} does not exist.", "Check the path.")
         return read_board(folder / name)
     boards = _boards_by_name()
+    if name.lower() not in boards and (alike := [b.name for b in all_boards() if b.cpu.name == name.lower()]):
+        hint = f"Boards that have it: {', '.join(alike)}. `mcugen compile --target` takes a CPU."
+        raise InputError("unknown-board", f"{name} is a CPU, and not a board.", hint)
     if name.lower() not in boards:
         hint = f"{suggestion(name, boards)}`mcugen boards` lists them; a board of your own is a .toml file."
         raise InputError("unknown-board", f"There is no board named {name!r}.", hint)

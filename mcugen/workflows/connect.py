@@ -104,6 +104,8 @@ def connect(
     board, venue = project.board, venue_of(project.board, options)
     if venue is Venue.HARDWARE and not options.port and not ports.find_probes(board, options.flash.serial_number):
         raise ports.no_board_error(board, options.flash.serial_number)
+    if (cpu := project.models[0].cpu).is_cross_hosted:
+        say(f"This runs the model's C built for {board.name}, and not the library that was built for {cpu.name}.")
     image = images.build_server(project, say, traced=traced)
     with contextlib.ExitStack() as stack:
         if venue is Venue.HARDWARE:

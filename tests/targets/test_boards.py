@@ -104,3 +104,8 @@ def test_quick_commands_import_no_compiler(word):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "click" in imported
     assert not imported & {"tvm", "onnx", "numpy"}
+
+
+def test_a_cpu_in_place_of_a_board_names_boards_that_have_it():
+    with pytest.raises(InputError, match=r"is a CPU.*mps2-an386, nrf52840dk"):
+        find_board("cortex-m4")
