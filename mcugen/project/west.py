@@ -1,5 +1,6 @@
 """Builds and flashes with west."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ class West:
         arguments = ["build", "--board", self.target, "--build-dir", output.resolve(), "--pristine=auto"]
         outcome = commands.run([*self.workspace.west, *arguments, source.resolve(), *tool_words], self.environment)
         if commands.record(log, outcome):
-            raise commands.build_error(outcome, log, self._advice(outcome))
+            raise commands.build_error(outcome, log, self._advice(outcome, source))
         return _application_folder(output) / "zephyr" / "zephyr.elf"
 
     def flash(self, output: Path, log: Path, options: FlashOptions, port: str | None, words: Sequence[str]) -> None:
@@ -68,6 +69,10 @@ class West:
             arguments.append("--recover")
         if runner == "esp32":
             # It flashes over the serial port, and would otherwise try every port of this machine.
+            is_named = "ESPTOOL_PORT" in os.environ or any(word.startswith("--esp-device") for word in words)
+            if not port and not is_named:
+                hint = "Plug it in, or name its port after two dashes: `mcugen flash -- --esp-device PORT`."
+                raise ToolError("no-port", f"No {self.board.title} is attached.", hint)
             arguments += [f"--esp-device={port}"] if port else []
         elif options.serial_number:
             arguments.append(_PROBE_OPTIONS.get(runner, "--dev-id={}").format(options.serial_number))
@@ -75,7 +80,9 @@ class West:
         if commands.record(log, outcome):
             raise self._flash_error(outcome, log, [other for other in runners["runners"] if other != runner])
 
-    def _advice(self, failure: commands.Outcome) -> str:
+    def _advice(self, failure: commands.Outcome, source: Path) -> str:
+        if " " in str(source.resolve()):
+            return f"Zephyr cannot build in a path with a space in it, such as {source.resolve()}: move the folder. "
         if "No module named" in failure.log:
             return f"Run `pip install -r {self.workspace.base / 'scripts' / 'requirements-base.txt'}`. "
         if missing := self.workspace.missing_modules(self.board):

@@ -7,6 +7,7 @@ import pytest
 
 from mcugen.errors import ToolError
 from mcugen.project import zephyr
+from mcugen.project.west import FlashOptions, West
 from mcugen.targets.boards import find_board
 from tests.support.command_line import mcugen
 from tests.support.projects import new_project
@@ -108,3 +109,21 @@ def test_doctor_gives_the_mend_for_each_system(monkeypatch):
 def test_doctor_passes_where_all_is_there(host_project):
     result = mcugen("doctor", host_project, "--json").json
     assert result["board"] == "host" and {"cc", "cmake"} <= {finding["subject"] for finding in result["findings"]}
+
+
+@pytest.mark.needs("arm-none-eabi-gcc", "cmake", "ninja")
+def test_a_failed_build_in_a_path_with_a_space_says_why(tmp_path, home):
+    shell_of_zephyr(home / "zephyrproject/zephyr")
+    (tmp_path / "my work").mkdir()
+    assert "path with a space" in mcugen("build", new_project(tmp_path / "my work", "nrf5340dk"), status=3).stderr
+
+
+def test_esptool_is_not_left_to_try_every_port(tmp_path, home, monkeypatch):
+    shell_of_zephyr(home / "zephyrproject/zephyr")
+    monkeypatch.setenv("ZEPHYR_TOOLCHAIN_VARIANT", "zephyr")
+    monkeypatch.delenv("ESPTOOL_PORT", raising=False)
+    write(tmp_path / "build/zephyr/runners.yaml", "flash-runner: esp32\nrunners: [esp32]\n")
+    with pytest.raises(ToolError, match="--esp-device"):
+        West(tmp_path, find_board("esp32c3_devkitm")).flash(
+            tmp_path / "build", tmp_path / "log", FlashOptions(), None, ()
+        )

@@ -151,3 +151,11 @@ def test_a_model_folder_joins_one_of_zephyrs_samples(tmp_path, sine_model, works
     with emulator_stream(board.emulator, image, counts_instructions=False) as stream:
         application._relay(stream, 2, console.append)
     assert "sine: 8\n" in "".join(console)
+
+
+def test_a_fragment_and_the_command_line_override_mcugens_settings(tmp_path):
+    project = new_project(tmp_path, "mps2-an386", "--platform", "zephyr")
+    (project / "debug.conf").write_text("CONFIG_DEBUG_OPTIMIZATIONS=y\n")
+    definitions = ("-DEXTRA_CONF_FILE=debug.conf", "-DCONFIG_MAIN_STACK_SIZE=9216")
+    mcugen("build", project, "--", "--cmake-only", "--", *definitions)
+    assert {"CONFIG_DEBUG_OPTIMIZATIONS=y", "CONFIG_MAIN_STACK_SIZE=9216"} <= configuration(project / "build")
