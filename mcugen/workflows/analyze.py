@@ -84,7 +84,7 @@ def analyze(
         expected = real_outputs(conversion.original, samples, progress, "Running the float model")
         comparison = Comparison(expected, outputs, samples.labels)
         errors = layer_errors(conversion, few, progress)
-        warnings += far_warning(comparison.sqnr_db, texts[0]) if data else []
+        warnings += far_warning(comparison.sqnr_db, texts[0]) if data or model.summary.sqnr_db is None else []
     layers = [(layer, errors.get(layer.node.name)) for layer in compiled.library.layers]
     boards = [
         (each, failure is None if each == board else fits_board(compiled, each))

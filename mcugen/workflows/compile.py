@@ -17,7 +17,7 @@ from mcugen.project.model_options import ModelOptions
 from mcugen.quantize.layer_names import with_unique_layer_names
 from mcugen.quantize.progress import SILENT, Progress
 from mcugen.quantize.quantizer import Quantized, quantize
-from mcugen.quantize.request import is_quantized
+from mcugen.quantize.request import HOW_TO_CALIBRATE, is_quantized
 from mcugen.quantize.running import some
 from mcugen.quantize.synthetic import synthetic_samples
 from mcugen.samples import Samples
@@ -67,6 +67,10 @@ def refresh(stored: StoredModel, path: Path | None, given: Mapping[str, Any], pr
     does_without = given.get("input_ranges") or options.calibrate == "global-scale"
     needs_samples = old.summary.calibration_samples > 0 and old.summary.precision != "weights" and not does_without
     model, _ = prepare_in_detail(path or stored.source_path, options, progress, needs_samples=needs_samples)
+    fell_back = options.quantize == "auto" and model.summary.by_mcugen and model.summary.precision == "weights"
+    if fell_back and old.summary.precision in ("int8", "int16"):
+        message = f"{model.name} is {old.summary.precision}, and without samples its activations would become float."
+        raise InputError("needs-calibration", message, f"{HOW_TO_CALIBRATE} Or choose that with --quantize weights.")
     return replace(model, tuned_variants=variants)
 
 

@@ -141,3 +141,7 @@ def test_a_browser_shows_the_names_as_text(hostile_page, tmp_path):
     assert "<title>hostile - mcugen</title>" in document
     assert "&lt;script&gt;" in document
     assert "<circle" in document
+
+
+def test_a_global_scale_that_ruins_the_result_gets_a_warning_without_data(sine_model):
+    assert "far from the float model" in mcugen("analyze", sine_model, "--global-scale", "0.5").stderr

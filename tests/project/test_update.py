@@ -188,3 +188,14 @@ def test_leaving_the_goal_that_a_limit_chose_is_reported(tmp_path):
 def test_a_change_of_the_interface_names_its_model_once(host_project):
     changes = mcugen("update", host_project, "--quantize", "none", "--json").json["interface_changes"]
     assert [change.count("net") for change in changes] == [1, 1]
+
+
+def test_an_integer_model_never_falls_back_to_weights(tmp_path):
+    folder = tmp_path / "net"
+    mcugen(
+        "compile", dense_model(tmp_path / "net.onnx"), "--calibrate", "global-scale", "--target", "host", "-o", folder
+    )
+    before = contents(folder)
+    assert "--quantize weights" in mcugen("update", folder, "--calibrate", "auto", status=2).stderr
+    assert contents(folder) == before
+    mcugen("update", folder, "--calibrate", "auto", "--quantize", "weights")
