@@ -66,6 +66,8 @@ def _stored(given: Values, tensor: Tensor, is_float_in_source: bool) -> Array:
             raise InputError("sample-shape", message, "Give one sample at a time, with its axes in the model's order.")
         values = values.reshape(tensor.shape)
     if tensor.quantization and (is_float_in_source or values.dtype.kind == "f"):
+        if np.isnan(values).any():
+            raise InputError("sample-range", f"{what} is {tensor.dtype}, which cannot hold NaN.", "Give numbers.")
         return to_stored(values, tensor)
     # Always a copy: the values may be a view of the arena, which other inputs are about to overwrite.
     with np.errstate(invalid="ignore", over="ignore"):

@@ -18,6 +18,7 @@ from mcugen.binaries.toolchain import find_toolchain
 from mcugen.cli.build_options import build_options
 from mcugen.cli.limit_options import memory_limits
 from mcugen.cli.model_options import model_options
+from mcugen.errors import InputError
 from mcugen.graph import Array
 from mcugen.project import model_folder
 from mcugen.project.model_options import ModelOptions
@@ -113,7 +114,8 @@ def compile(
     The keywords are the options of `mcugen compile`, as in `input_range=(0, 1)`.
     """
     with as_files(model, options) as (path, keywords):
-        assert path
+        if path is None:
+            raise InputError("unsupported-format", "The model is None.", "Give a path, bytes or an onnx.ModelProto.")
         found = parsed(keywords, model_options, memory_limits, build_options)
         spec = target if isinstance(target, Mapping) else os.fspath(target)
         chosen = read_target(spec, found["cross_compiler"], found["float_abi"])

@@ -111,9 +111,17 @@ def _source(verdict: ModelVerdict) -> Check:
     if source.sqnr_db == math.inf:
         return Check("source", State.PASSED, f"equal to the source model on {samples_text(verdict)}")
     detail = f"{source.sqnr_db:.1f} dB SQNR, largest error {source.max_error:.3g}, on {samples_text(verdict)}"
+    if _must_equal_source(verdict):
+        return Check("source", State.FAILED, f"not equal to TFLite Micro: {detail}", "source-mismatch")
     if not _is_all_float(verdict.model.graph):
         return Check("source", State.MEASURED, detail)
     return Check("source", State.PASSED if source.sqnr_db >= _UNCHANGED_DB else State.FAILED, detail, "source-mismatch")
+
+
+def _must_equal_source(verdict: ModelVerdict) -> bool:
+    model = verdict.model
+    is_integer_file = verdict.rule is Rule.EXACT and not model.summary.by_mcugen
+    return is_integer_file and model.source_name.lower().endswith(".tflite")
 
 
 def _is_all_float(graph: Graph) -> bool:

@@ -57,7 +57,7 @@ def update(folder: Path, changes: Changes, limits: MemoryLimits, progress: Progr
     removed = sorted(name for name in plan.owned if name not in plan.files and (folder / name).is_file())
     lost = [name for name in (*written, *removed) if (folder / name).exists() and not plan.owned.get(name)]
     if lost and not changes.force:
-        message = f"Updating would overwrite files that were changed by hand: {', '.join(lost)}."
+        message = f"Updating would overwrite files that are yours, or were changed by hand: {', '.join(lost)}."
         raise InputError("edited-files", message, "Move your changes out of them, then run it again with --force.")
     if written or removed:
         transaction.commit(folder, written, removed)

@@ -153,6 +153,7 @@ def test_wrong_inputs_are_refused(cnn):
         ((), "takes 1 inputs, and was given 0"),
         ((np.moveaxis(x, 1, -1),), r"has shape \(1, 3, 6, 7\), and was given \(1, 6, 7, 3\)"),
         ((x.astype(complex),), "complex128"),
+        ((x * np.nan,), "cannot hold NaN"),
         (([[1], [2, 3]],), "is not an array"),
     ]:
         with pytest.raises(mcugen.InputError, match=complaint):

@@ -15,8 +15,10 @@ import pytest
 
 from mcugen import frontend
 from mcugen.errors import ToolError
+from mcugen.workflows import model_data
 from tests.support.command_line import mcugen
 from tests.support.projects import ARM, change_one_weight, dense_model, new_project, summing_model, wide_model
+from tests.support.tflite_models import Model
 
 pytestmark = pytest.mark.needs("cc")
 on_arm = pytest.mark.needs(*ARM)
@@ -153,6 +155,21 @@ def test_limits_and_junit(tmp_path):
 )
 def test_a_check_that_cannot_be_made_is_refused(host_project, words, expected):
     assert expected in mcugen("verify", host_project, *words, status=2).stderr
+
+
+def test_an_integer_tflite_file_must_equal_its_source(monkeypatch, tmp_path):
+    pytest.importorskip("tflite_micro")
+    m = Model()
+    x, weights = m.input((1, 8)), m.weights((4, 8))
+    y = m.add("FULLY_CONNECTED", [x, weights, m.bias(x, weights)], m.value((1, 4)))
+    (tmp_path / "m.tflite").write_bytes(m.file(y))
+    mcugen("new", tmp_path / "m.tflite", "--board", "host", "-o", tmp_path / "p")
+    assert verdict(tmp_path / "p")["states"]["source"] == "passed"
+
+    honest = model_data.source_outputs
+    monkeypatch.setattr(model_data, "source_outputs", lambda *given: [values ^ 1 for values in honest(*given)])
+    states = verdict(tmp_path / "p", status=1)["states"]
+    assert (states["reference"], states["source"]) == ("passed", "failed")
 
 
 def test_a_missing_runtime_is_not_a_pass(host_project, monkeypatch, tmp_path):
