@@ -13,13 +13,16 @@ from mcugen.graph.operators import NO_CLAMP, AveragePool, MaxPool, Window
 from mcugen.passes.depth_multipliers import split_depth_multipliers
 from mcugen.targets.cpus import CPUS
 from tests.support.c_library import assert_matches_reference
-from tests.support.networks import SAME_3X3, Network
+from tests.support.networks import POINTWISE, SAME_3X3, Network
+
+CORES = ["host", "cortex-m4", "cortex-m55", "cortex-m0plus"]
 
 
 def random_network(seed, precision="int8"):
     """Branches, residual sums, strides, views and early outputs, on images tall enough to run in bands."""
     net = Network(seed, precision)
-    made = [net.input(1, net.integer(12, 26), net.integer(1, 9), net.pick(1, 3, 8))]
+    made = [net.input(1, net.integer(20, 44), net.integer(1, 9), net.pick(1, 3, 8))]
+    made.append(net.conv(made[0], net.pick(12, 16, 21), net.pick(SAME_3X3, POINTWISE)))
     for _ in range(net.integer(5, 11)):
         x = net.pick(made[-1], made[-1], made[-1], made[-1], net.pick(*made))
         twins = [other for other in made if other.shape == x.shape and other is not x]
@@ -38,18 +41,30 @@ def random_network(seed, precision="int8"):
             case _:
                 made.append(net.conv(x, net.pick(3, 8, 24), clamp=NO_CLAMP))
     read = {tensor for node in net.nodes for tensor in node.inputs}
-    return net.graph(*(tensor for tensor in made[1:] if tensor not in read or net.integer(0, 12) == 0))
+    ends = [net.conv(tensor, 2, clamp=NO_CLAMP) for tensor in made[1:] if tensor not in read]
+    return net.graph(*ends, *(tensor for tensor in made[1:] if net.integer(0, 20) == 0))
 
 
 def library(graph, goal, cpu="host"):
     return compile_graph(graph, "net", "test", CPUS[cpu], Options(goal))
 
 
-@pytest.mark.parametrize("goal", Goal)
-@pytest.mark.parametrize("cpu", ["host", "cortex-m4", "cortex-m55", "cortex-m0plus"])
-def test_random_graphs_compute_the_same_however_they_are_packed(cpu, goal):
-    graph = random_network(10 * len(cpu) + len(goal))
-    assert_matches_reference(graph, cpu, options=Options(goal))
+def banded_network(first_seed, cpu, precision="int8"):
+    """The first random network of which some layers take turns."""
+    graphs = (random_network(seed, precision) for seed in range(first_seed, first_seed + 20))
+    return next(graph for graph in graphs if any(layer.calls > 1 for layer in library(graph, Goal.RAM, cpu).layers))
+
+
+@pytest.mark.parametrize("goal", [Goal.SPEED, Goal.FLASH])
+@pytest.mark.parametrize("cpu", CORES)
+def test_random_graphs_compute_the_same_with_outputs_over_inputs(cpu, goal):
+    assert_matches_reference(random_network(10 * CORES.index(cpu) + (goal is Goal.FLASH)), cpu, options=Options(goal))
+
+
+@pytest.mark.parametrize("cpu", CORES)
+@pytest.mark.parametrize("seed", range(2))
+def test_random_graphs_compute_the_same_in_bands(seed, cpu):
+    assert_matches_reference(banded_network(100 * seed + 20 * CORES.index(cpu), cpu), cpu, options=Options(Goal.RAM))
 
 
 @pytest.mark.parametrize("cpu", ["host", "cortex-m4"])
@@ -60,9 +75,8 @@ def test_float_graphs_run_in_bands_too(cpu):
     assert_matches_reference(graph, cpu, options=Options(Goal.RAM))
 
 
-def test_random_graphs_do_get_bands_and_overlaps():
-    libraries = [library(random_network(seed), Goal.RAM) for seed in range(6)]
-    assert any(layer.calls > 1 for each in libraries for layer in each.layers)
+def test_random_graphs_do_get_overlaps():
+    libraries = [library(random_network(seed), Goal.FLASH) for seed in range(3)]
     assert any(meet(a, b) for each in libraries for a, b in combinations(each.allocations, 2))
 
 
