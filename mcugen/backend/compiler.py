@@ -7,6 +7,7 @@ from dataclasses import replace
 from mcugen.backend import c_text, footprint
 from mcugen.backend.assembly import Feature
 from mcugen.backend.executor import reset_statements, run_statements
+from mcugen.backend.flash_allowance import may_double_weights
 from mcugen.backend.helpers import helpers_for
 from mcugen.backend.interface import ports
 from mcugen.backend.kernel import Kernel, KernelBuilder, Site
@@ -31,7 +32,11 @@ def compile_graph(graph: Graph, name: str, model_id: str, cpu: Cpu, options: Opt
         graph = remove_constant_channels(graph, _CHANNEL_MULTIPLES.get(cpu.isa, 1))
         graph = split_depth_multipliers(graph) if options.goal is Goal.SPEED else graph
     program = share_storage(graph)
-    sites = [Site(name, f"layer{index}_{_kind(node)}", cpu, options) for index, node in enumerate(program.nodes)]
+    roomy = may_double_weights(program.nodes, options.goal)
+    sites = [
+        Site(name, f"layer{index}_{_kind(node)}", cpu, options, node in roomy)
+        for index, node in enumerate(program.nodes)
+    ]
     kernels = [_generate(node, site) for node, site in zip(program.nodes, sites, strict=True)]
     plan = plan_memory(program, kernels, options.goal)
     for step in plan.steps:

@@ -66,6 +66,7 @@ class Site:
     function: str
     cpu: Cpu
     options: Options
+    may_double_weights: bool = False
     partial: frozenset[Tensor] | None = None
     """For a kernel that runs a few rows at a time: the tensors of which the arena holds only some rows."""
 
@@ -77,6 +78,7 @@ class KernelBuilder(FunctionBuilder):
         self.cpu = site.cpu
         self.goal: Goal = site.options.goal
         self.stages: dict[str, Callable[[], str]] = {}
+        self.may_double_weights = site.may_double_weights
         self._site = site
         self._key = _layer_key(node, site.cpu)
         self._constants: list[Constant] = []

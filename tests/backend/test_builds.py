@@ -66,6 +66,15 @@ def test_every_variant_that_tuning_can_choose(cpu, precision):
         assert_matches_reference(graph, cpu, options=options)
 
 
+def test_only_a_few_layers_trade_flash_for_speed():
+    net = Network()
+    x = net.input(1, 16, 16, 24)
+    for _ in range(10):
+        x = net.conv(x, 24, SAME_3X3)
+    layers = compile_graph(net.graph(x), "net", "test", CPUS["cortex-m4"]).layers
+    assert [layer.variant for layer in layers].count("dsp_winograd") == 2
+
+
 def test_the_same_graph_gives_the_same_text():
     first, second = (compile_graph(small_network(), "net", "test", CPUS["cortex-m4"]).files for _ in range(2))
     assert first == second

@@ -27,7 +27,7 @@ class Dsp(Family):
         if not winograd.suits(product, sums):
             return direct
         transformed: Engines = {"dsp_winograd": partial(winograd.WinogradEngine, b, product, sums)}
-        return transformed | direct if winograd.pays(product, b.goal) else direct | transformed
+        return transformed | direct if b.may_double_weights and winograd.pays(product) else direct | transformed
 
     def depthwise(self, sweep: Sweep, clamp: Clamp) -> Kernels:
         if not (sums := analyse(self.b.node, clamp)):

@@ -23,7 +23,6 @@ from mcugen.backend.isa.engine import BlockStream, Engine, Product, words
 from mcugen.backend.isa.sums import Sums
 from mcugen.backend.isa.thumb2 import REGISTERS, add_constant, frame, repeat
 from mcugen.backend.kernel import KernelBuilder
-from mcugen.backend.library import Goal
 from mcugen.backend.tir.expressions import Expr
 from mcugen.backend.tir.function import Buffer
 from mcugen.graph import Array, DType
@@ -48,8 +47,8 @@ def suits(product: Product, sums: Sums) -> bool:
     )
 
 
-def pays(product: Product, goal: Goal) -> bool:
-    return goal is Goal.SPEED and product.pixels >= _LEAST_PIXELS and product.depth // 3 >= _LEAST_TAPS
+def pays(product: Product) -> bool:
+    return product.pixels >= _LEAST_PIXELS and product.depth // 3 >= _LEAST_TAPS
 
 
 def _product_bytes(product: Product) -> int:
