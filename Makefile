@@ -20,7 +20,7 @@ lint: $(VENV)/.installed-dev
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) lint-imports
-	$(RUN) mypy --strict mcugen examples scripts
+	$(RUN) mypy --strict mcugen benchmarks examples scripts
 
 format: $(VENV)/.installed-dev
 	$(RUN) ruff check --fix .

@@ -23,6 +23,7 @@ from mcugen.resources import render
 from mcugen.targets.cpus import Cpu, Isa
 
 _DEFAULTS = Options()
+_MATH_MACROS = re.compile(r"\b(INFINITY|NAN|isnan|isinf)\b")
 _CHANNEL_MULTIPLES = {Isa.DSP: 2, Isa.HELIUM: 4}
 
 
@@ -76,6 +77,7 @@ def _library(name: str, model_id: str, cpu: Cpu, plan: Plan, kernels: Sequence[K
     code += "".join(helpers)
     stack_bytes = footprint.stack_bound(kernels)
     needs_libm = bool(footprint.libm_functions(code))
+    has_math_macros = bool(_MATH_MACROS.search(code)) or not all(each.is_finite for each in constants)
     values = {
         "name": name,
         "NAME": name.upper(),
@@ -87,9 +89,7 @@ def _library(name: str, model_id: str, cpu: Cpu, plan: Plan, kernels: Sequence[K
         "stack_bytes": stack_bytes,
         "stateful": bool(plan.program.graph.states),
         "ports": interface,
-        "needs_math_header": needs_libm
-        or bool(re.search(r"\b(INFINITY|NAN|isnan|isinf)\b", code))
-        or not all(each.is_finite for each in constants),
+        "needs_math_header": needs_libm or has_math_macros,
         "features": features,
         "helpers": helpers,
         "constants": constants,

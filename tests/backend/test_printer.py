@@ -1,5 +1,8 @@
 """The faults of TVM's C target that a kernel could meet, each through the C compiler."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -74,6 +77,12 @@ def test_dropping_parentheses_changes_no_value(run_kernel):
 
     expected = [1 + form(23, 7, 3) + 23 - 7 for form in forms]
     assert run_kernel(emit, np.array([23, 7, 3], "int32"), DType.INT32, len(forms)).tolist() == expected
+
+
+def test_the_pinned_tvm_can_copy_and_save_ir():
+    """With later builds of tvm-ffi this crashes the process, while compiling still seems to work."""
+    program = "import copy, tvm; tvm.ir.save_json(copy.deepcopy(tvm.tirx.Var('i', 'int32') + 1))"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
 def test_tidy_keeps_the_order_of_float_sums():

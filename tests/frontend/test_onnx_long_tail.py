@@ -34,6 +34,11 @@ CASES = {
         'e = Tile(d, r) y = Einsum<equation="abcd,d->bc">(e, t)',
         {"t": (3,), "r": [1, 2, 1, 1]},
     ),
+    "functions that TVM has no C for": (
+        "float[7] x, float[7] z",
+        "a = IsInf(x) b = IsNaN(x) c = Or(a, b) d = Atan(x) e = Sinh(d) f = Mod<fmod=1>(e, z) y = Where(c, x, f)",
+        {},
+    ),
     "half precision inside": ("float[5] x", "a = Cast<to=11>(x) b = Mul(a, a) y = Cast<to=1>(b)", {}),
 }
 

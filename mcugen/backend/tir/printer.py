@@ -20,6 +20,7 @@ def print_body(function: Any) -> str:
     module = tvm.IRModule({"kernel": function.with_attr("global_symbol", "kernel")})
     module = tirx.transform.LowerIntrin()(tirx.transform.BindTarget(_TARGET)(module))
     lowered = module["kernel"]
+    # These callbacks must not raise: an exception inside `structural_map` corrupts TVM's heap.
     body = tvm_ffi.structural_map(lowered.body, [((tirx.Min, tirx.Max), _extreme), (tirx.FloatImm, _exact_float)])
     module = tvm.IRModule({"kernel": lowered.with_body(body)})
     source: str = tvm.get_global_func("target.build.c")(module, _TARGET).inspect_source()
