@@ -90,7 +90,7 @@ def files(compiled: CompiledModel) -> dict[str, bytes]:
         "moved_inputs": model.moved_inputs,
         "synthetic_vectors": model.vectors.synthetic,
         "footprint": {key: getattr(library, key) for key in _FOOTPRINT},
-        "files": {name: _hash(data) for name, data in sorted(contents.items())},
+        "files": {name: file_hash(data) for name, data in sorted(contents.items())},
     }
     return contents | {
         TUNING_RECORDS: tuning_records.dump(model.tuned_variants),
@@ -219,13 +219,13 @@ def _record(kind: type[Record], values: Mapping[str, Any]) -> Record:
     return kind(**{field.name: frozen(values[field.name]) for field in fields(kind) if field.name in values})
 
 
-def _hash(data: bytes) -> str:
+def file_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
 def _intact_bytes(path: Path, known_hash: str) -> bytes | None:
     data = path.read_bytes() if path.is_file() else None
-    return data if data is not None and _hash(data) == known_hash else None
+    return data if data is not None and file_hash(data) == known_hash else None
 
 
 def _stays_inside(name: str) -> bool:

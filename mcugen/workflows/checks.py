@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from mcugen.errors import CheckError
 from mcugen.graph import DType, Graph
+from mcugen.quantize.request import is_quantized
 from mcugen.workflows.comparison import NEAR_DB, Difference, Rule
 from mcugen.workflows.connect import Venue
 from mcugen.workflows.verify import ModelVerdict, Request, Verification
@@ -125,8 +126,7 @@ def _must_equal_source(verdict: ModelVerdict) -> bool:
 
 
 def _is_all_float(graph: Graph) -> bool:
-    has_quantized = any(tensor.quantization for node in graph.nodes for tensor in (*node.inputs, *node.outputs))
-    return not has_quantized and all(tensor.dtype is DType.FLOAT32 for tensor in graph.outputs)
+    return not is_quantized(graph) and all(tensor.dtype is DType.FLOAT32 for tensor in graph.outputs)
 
 
 def _accuracy(verdict: ModelVerdict, accuracy: float, request: Request) -> Check:

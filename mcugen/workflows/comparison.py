@@ -1,6 +1,5 @@
 """Compares the device's values with the reference's, at the outputs or after each layer."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from mcugen.backend.library import Library
 from mcugen.device.session import Session, Span
 from mcugen.errors import InputError
 from mcugen.graph import Array, DType, Graph, Tensor
-from mcugen.project.model_folder import StoredModel
+from mcugen.project.model_folder import StoredModel, file_hash
 from mcugen.quantize.metrics import sqnr_db
 from mcugen.reference import Interpreter, to_real
 from mcugen.workflows.compile import generate
@@ -81,7 +80,7 @@ def stored_library(stored: StoredModel) -> Library:
     # `--float-abi soft` leaves the FPU out, and the manifest names only the CPU.
     for cpu in dict.fromkeys((stored.cpu, replace(stored.cpu, has_arm_fpu=False))):
         library = generate(stored.model, cpu, stored.goal).library
-        hashes = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in library.files.items()}
+        hashes = {name: file_hash(text.encode()) for name, text in library.files.items()}
         if hashes.items() <= stored.file_hashes.items():
             return library
     message = f"{stored.folder} was written by another version of mcugen, or with other tuning records."

@@ -77,9 +77,5 @@ def addition(net):
     "layer", [convolution, convolution_3_wide, pointwise, dense, depthwise, depthwise_3x3, pool, addition]
 )
 def test_random_layers_equal_the_reference(layer, cpu, precision):
-    check(layer, cpu, precision, seed=TARGETS.index((cpu, precision)))
-
-
-def check(layer, cpu, precision, seed):
-    net = Network(seed, precision)
+    net = Network(TARGETS.index((cpu, precision)), precision)
     assert_matches_reference(net.graph(*(layer(net) for _ in range(LAYERS_PER_GRAPH))), cpu)
